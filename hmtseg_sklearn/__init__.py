@@ -1,0 +1,9 @@
+"""Texture segmentation and contour sketches with wavelet hidden Markov trees."""
+
+from ._foundations.pyramid import Pyramid
+
+__all__ = ["Pyramid"]
+
+# Pickles then name the package alone, which leaves private modules free to move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

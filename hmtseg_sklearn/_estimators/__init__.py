@@ -1,0 +1,1 @@
+"""The estimators: they validate, hold fitted arrays and call the methods."""

@@ -1,0 +1,1 @@
+"""Wavelet pyramids, quadtree inference, tiles and label maps: arrays in, arrays out."""

@@ -1,0 +1,80 @@
+"""Running independent jobs on threads, with results that do not depend on their number."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
+
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba's np.dot calls)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any caller is inside; the limit is the whole process's."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = Lock()
+        self.n_callers = 0
+        self.limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if self.n_callers == 0:
+                self.limit = _blas().limit(limits=1)
+            self.n_callers += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.n_callers -= 1
+                if self.n_callers == 0:
+                    self.limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.reset)
+
+
+def thread_map(
+    function: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    n_jobs: int | None,
+    progress: str | None = None,
+) -> list[Result]:
+    """Return ``function`` of each job, in order; ``progress`` titles a bar on long work.
+
+    ``n_jobs`` means what it does in joblib, whose own pool polls every 10 ms: longer than many
+    of these jobs take.
+    """
+    n_threads = min(effective_n_jobs(n_jobs), len(jobs))
+
+    def collect(results: Iterator[Result]) -> list[Result]:
+        return list(tqdm(results, progress, len(jobs), delay=0.5) if progress else results)
+
+    with serial_blas():
+        if n_threads <= 1:
+            return collect(map(function, jobs))
+        pool = ThreadPoolExecutor(n_threads)
+        try:
+            return collect(pool.map(function, jobs))
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Emissions and EM, fusion across scales, and the edge dictionary, as plain functions."""
