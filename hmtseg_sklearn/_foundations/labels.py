@@ -1,0 +1,41 @@
+"""Label maps as codes: 0 to ``n_classes - 1``, and -1 where there is no label."""
+
+import numpy as np
+
+CODE_DTYPE = np.int16
+UNLABELLED = -1
+
+
+def confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
+    """Pixel counts ``[true, predicted]``, over the pixels that have a code in both maps."""
+    pairs = (truth.astype(np.int32) + 1) * (n_classes + 1) + (predicted + 1)
+    counts = np.bincount(pairs.ravel(), minlength=(n_classes + 1) ** 2)
+    return counts.reshape(n_classes + 1, n_classes + 1)[1:, 1:]
+
+
+def spatial_folds(
+    shape: tuple[int, ...], block: int, n_folds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Deal square blocks of an image to folds, evenly and at random: an ``(H, W)`` map."""
+    rows, columns = np.arange(shape[0]) // block, np.arange(shape[1]) // block
+    grid = (rows[-1] + 1, columns[-1] + 1)
+    folds = (rng.permutation(grid[0] * grid[1]) % n_folds).astype(CODE_DTYPE).reshape(grid)
+    return folds[rows][:, columns]
+
+
+def upsample(blocks: np.ndarray, shape: tuple[int, ...], factor: int = 2) -> np.ndarray:
+    """Repeat each entry of the last two axes ``factor`` times each way, and crop to ``shape``."""
+    if factor == 1:
+        return blocks[..., : shape[0], : shape[1]]
+    columns = np.take(blocks, np.arange(shape[1]) // factor, axis=-1)
+    return np.take(columns, np.arange(shape[0]) // factor, axis=-2)
+
+
+def sum_children(nodes: np.ndarray) -> np.ndarray:
+    """Sum the last two axes over 2×2 blocks, of which the last may be partial."""
+    height, width = nodes.shape[-2:]
+    rows = nodes[..., 0::2, :].copy()
+    rows[..., : height // 2, :] += nodes[..., 1::2, :]
+    blocks = rows[..., 0::2].copy()
+    blocks[..., : width // 2] += rows[..., 1::2]
+    return blocks
