@@ -1,0 +1,91 @@
+"""The random forests that scikit-image users run, behind the segmenter's interface."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from skimage.feature import multiscale_basic_features
+from sklearn.ensemble import RandomForestClassifier
+
+SMOOTHING_SIGMAS = (0, 2, 4, 8, 12)
+
+
+class Forest:
+    """``multiscale_basic_features`` (σ from 1 to 16) into a random forest, on all cores.
+
+    ``y`` holds a label or a mask for each image. In a mask, -1, ``ignore_label`` and masked
+    entries are unlabelled. ``max_pixels`` training pixels are drawn evenly from the rest.
+    """
+
+    def __init__(
+        self,
+        forest: RandomForestClassifier,
+        edges: bool,
+        max_pixels: int | None,
+        ignore_label: int | None,
+    ) -> None:
+        self.forest = forest
+        self.edges = edges
+        self.max_pixels = max_pixels
+        self.ignore_label = ignore_label
+
+    def _features(self, image: np.ndarray) -> np.ndarray:
+        features = multiscale_basic_features(
+            image,
+            edges=self.edges,
+            sigma_min=1,
+            sigma_max=16,
+            channel_axis=-1 if image.ndim == 3 else None,
+        )
+        return features.reshape(-1, features.shape[-1])
+
+    def _labelled(self, image: np.ndarray, target: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The flat positions of an image's labelled pixels, and their labels."""
+        labels = np.broadcast_to(np.ma.getdata(target), image.shape[:2]).ravel()
+        if np.ndim(target) == 0:
+            return np.arange(labels.size), labels
+        known = ~np.ma.getmaskarray(target).ravel() & (labels != -1)
+        positions = np.flatnonzero(known & (labels != self.ignore_label))
+        return positions, labels[positions]
+
+    def fit(self, X: Sequence[np.ndarray], y: Sequence[Any]) -> Self:
+        labelled = [self._labelled(image, target) for image, target in zip(X, y, strict=True)]
+        sizes = [len(labels) for _, labels in labelled]
+        rng = np.random.default_rng(0)
+        subsample = self.max_pixels is not None and sum(sizes) > self.max_pixels
+        quotas = rng.multivariate_hypergeometric(sizes, self.max_pixels) if subsample else sizes
+        rows, answers = [], []
+        for image, (positions, labels), quota in zip(X, labelled, quotas, strict=True):
+            chosen = rng.choice(len(labels), quota, replace=False) if subsample else slice(None)
+            rows.append(self._features(image)[positions[chosen]])
+            answers.append(labels[chosen])
+        self.classes_ = self.forest.fit(np.concatenate(rows), np.concatenate(answers)).classes_
+        return self
+
+    def predict_proba(self, X: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [
+            self.forest.predict_proba(self._features(image)).reshape(*image.shape[:2], -1)
+            for image in X
+        ]
+
+    def decide(self, probabilities: np.ndarray, sigma: float = 0) -> np.ndarray:
+        """Labels from one image's probabilities, after a Gaussian of ``sigma`` pixels."""
+        if sigma:
+            probabilities = gaussian_filter(probabilities, (sigma, sigma, 0))
+        return self.classes_[probabilities.argmax(axis=2)]
+
+    def predict(self, X: Sequence[np.ndarray], sigma: float = 0) -> list[np.ndarray]:
+        return [self.decide(self.predict_proba([image])[0], sigma) for image in X]
+
+
+def accuracy_forest(ignore_label: int | None = None) -> Forest:
+    """The forest at full strength. Give it the best of ``SMOOTHING_SIGMAS`` for each suite."""
+    forest = RandomForestClassifier(50, min_samples_leaf=2, n_jobs=-1, random_state=0)
+    return Forest(forest, edges=True, max_pixels=60_000, ignore_label=ignore_label)
+
+
+def speed_forest(ignore_label: int | None = None) -> Forest:
+    """The forest at the lighter settings of scikit-image's gallery."""
+    forest = RandomForestClassifier(50, max_depth=10, max_samples=0.05, n_jobs=-1, random_state=0)
+    return Forest(forest, edges=False, max_pixels=None, ignore_label=ignore_label)
