@@ -1,8 +1,9 @@
 """Texture segmentation and contour sketches with wavelet hidden Markov trees."""
 
+from ._estimators.transformers import DTCWTTransformer, HaarTransformer
 from ._foundations.pyramid import Pyramid
 
-__all__ = ["Pyramid"]
+__all__ = ["DTCWTTransformer", "HaarTransformer", "Pyramid"]
 
 # Pickles then name the package alone, which leaves private modules free to move.
 for _name in __all__:
