@@ -4,6 +4,8 @@ A name is ``"haar"``, ``"dtcwt"`` or ``"dtcwt:BIORT:QSHIFT"``. Planes are ``(n_c
 and levels are listed finest first.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from . import dtcwt, haar
@@ -65,28 +67,32 @@ def reach(wavelet: str, n_levels: int) -> int:
     return pixels
 
 
-def tree_details(
-    planes: np.ndarray, wavelet: str, n_levels: int, finest: int = 1
-) -> list[np.ndarray]:
-    """The real details of each level from ``finest`` up, on the quadtree's grid.
+def tree_details(planes: np.ndarray, wavelet: str, n_levels: int) -> list[np.ndarray]:
+    """The real details of each level, on the quadtree's grid.
 
     Each is ``(n_subbands, n_parts * n_channels, h, w)``, and node ``(i, j)`` of a level belongs
     to the block at ``(i, j) * 2**level``. The parts of a complex wavelet are real, then imaginary.
     """
     if wavelet == "haar":
-        return haar.decompose(planes, n_levels, planes.dtype)[0][finest - 1 :]
+        return haar.decompose(planes, n_levels, planes.dtype)[0]
+    return [details for details, _ in complex_tree(planes, wavelet, 1, n_levels)]
+
+
+def complex_tree(
+    planes: np.ndarray, wavelet: str, finest: int, coarsest: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The `tree_details` of a range of complex levels, each with its lowpass: 2×2 to a node."""
     n_channels, height, width = planes.shape
     # Padding each level on both sides, as `decompose` does, would shift the grid.
-    padding = [(0, round_up(side, 1 << n_levels) - side) for side in (height, width)]
+    padding = [(0, round_up(side, 1 << coarsest) - side) for side in (height, width)]
     if padding != [(0, 0), (0, 0)]:
         planes = np.pad(planes, [(0, 0), *padding], mode="symmetric")
-    levels = []
-    for level, name in enumerate(_banks(wavelet, n_levels), 1):
-        grid = (-(-height >> level), -(-width >> level)) if level >= finest else (0, 0)
-        details = np.empty((6, 2, n_channels, *grid), planes.dtype)
+    for level, name in enumerate(_banks(wavelet, coarsest), 1):
+        h, w = (-(-height >> level), -(-width >> level)) if level >= finest else (0, 0)
+        details = np.empty((6, 2, n_channels, h, w), planes.dtype)
         planes = dtcwt.analyse(planes, name, details)
-        levels.append(details.reshape(6, 2 * n_channels, *grid))
-    return levels[finest - 1 :]
+        if level >= finest:
+            yield details.reshape(6, 2 * n_channels, h, w), planes[:, : 2 * h, : 2 * w]
 
 
 def decompose(
