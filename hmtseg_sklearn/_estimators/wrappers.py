@@ -1,0 +1,32 @@
+"""Finding the segmenter inside pipelines and searches."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+
+def split_model(model: Any) -> tuple[list[Any], Any]:
+    """Return a fitted model's transformers, in order, and the segmenter that follows them."""
+    if isinstance(model, Pipeline):
+        *head, last = (step for _, step in model.steps)
+        transformers, segmenter = split_model(last)
+        return [
+            step for step in head if step not in (None, "passthrough")
+        ] + transformers, segmenter
+    if hasattr(model, "best_estimator_"):
+        return split_model(model.best_estimator_)
+    check_is_fitted(model)
+    if not hasattr(model, "missing_label_"):
+        raise ValueError(
+            f"The model ends in {type(model).__name__}, but must be a fitted segmenter, or a "
+            "pipeline or refitted search that ends in one."
+        )
+    return [], model
+
+
+def apply_transformers(transformers: list[Any], X: Any) -> Any:
+    """What the segmenter receives when the model is given ``X``."""
+    for transformer in transformers:
+        X = transformer.transform(X)
+    return X

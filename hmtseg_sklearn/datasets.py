@@ -1,0 +1,206 @@
+"""Sample textures, mosaics with known truth, and generated scribbles. Nothing is downloaded."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import skimage.data
+from scipy import ndimage
+from sklearn.utils import Bunch
+
+from ._estimators.base import check_number
+from ._estimators.images import check_images
+from ._estimators.targets import check_targets, label_table
+from ._foundations.labels import CODE_DTYPE, UNLABELLED
+from ._foundations.mosaics import compose, random_regions
+
+__all__ = ["load_sample_mosaic", "load_textures", "make_mosaic", "make_scribbles"]
+
+MAX_MOSAIC_SIDE = 2**14
+
+
+def load_textures() -> dict[str, np.ndarray]:
+    """Photographs of brick, grass and gravel, which are installed with scikit-image.
+
+    Returns
+    -------
+    dict
+        From name to a 512×512 uint8 image.
+
+    Examples
+    --------
+    >>> {name: image.shape for name, image in load_textures().items()}
+    {'brick': (512, 512), 'grass': (512, 512), 'gravel': (512, 512)}
+    """
+    return {name: getattr(skimage.data, name)() for name in ("brick", "grass", "gravel")}
+
+
+def load_sample_mosaic(
+    shape: tuple[int, int] = (512, 512), *, n_regions: int = 7, random_state: Any = 0
+) -> Bunch:
+    """A whole task: a patch of each sample texture to train on, and a mosaic to segment.
+
+    The patches are the photographs' top halves, and the mosaic is cut from the bottom halves.
+
+    Parameters
+    ----------
+    shape, n_regions, random_state
+        As in `make_mosaic`.
+
+    Returns
+    -------
+    Bunch
+        ``patches`` and their ``names``; the mosaic's ``image``; and its ``truth``, an array of
+        those names.
+
+    Examples
+    --------
+    >>> sample = load_sample_mosaic((96, 128))
+    >>> sample.names, sample.image.shape
+    (['brick', 'grass', 'gravel'], (96, 128))
+    """
+    textures = load_textures()
+    held_out = {name: texture[256:] for name, texture in textures.items()}
+    image, truth = make_mosaic(
+        held_out, shape=shape, n_regions=n_regions, random_state=random_state
+    )
+    patches = [texture[:256] for texture in textures.values()]
+    return Bunch(patches=patches, names=list(textures), image=image, truth=truth)
+
+
+def make_mosaic(
+    patches: Any,
+    labels: Any = None,
+    *,
+    shape: tuple[int, int] = (512, 512),
+    n_regions: int | None = None,
+    random_state: Any = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill random regions, which have curved borders, with the textures of the patches.
+
+    A patch that is smaller than its region is mirrored.
+
+    Parameters
+    ----------
+    patches : batch of images, or dict from label to image
+    labels : sequence, optional
+        One label for each patch; several patches may share one. By default 0, 1, 2...
+    shape : (int, int), default=(512, 512)
+    n_regions : int, optional
+        By default twice the number of classes. Each class gets an equal number, give or take one.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    image : ndarray of shape (H, W) or (H, W, C)
+    truth : ndarray of shape (H, W)
+
+    Examples
+    --------
+    >>> dark, light = np.zeros((8, 8)), np.ones((8, 8))
+    >>> image, truth = make_mosaic([dark, light], shape=(40, 60), random_state=0)
+    >>> np.array_equal(image, truth)
+    True
+    """
+    if isinstance(patches, Mapping):
+        patches, labels = list(patches.values()), list(patches) if labels is None else labels
+    images = check_images(patches).images
+    labels = np.arange(len(images)) if labels is None else labels
+    targets = check_targets(labels, [image.shape for image in images], ignore_label=None)
+    if not all(targets.whole):
+        raise ValueError("A mosaic is made of whole patches: give one label for each, not a mask.")
+    if np.shape(shape) != (2,):
+        raise ValueError(f"shape must be (height, width); got {shape!r}.")
+    for side in shape:
+        check_number("Each side of shape", side, 1, MAX_MOSAIC_SIDE, whole=True)
+    check_number("n_regions", n_regions, 1, 4096, None, whole=True)
+
+    rng = np.random.default_rng(random_state)
+    n_classes = len(targets.classes)
+    patch_codes = np.array([codes[0, 0] for codes in targets.codes])
+    in_turn = np.resize(rng.permutation(n_classes), n_regions or 2 * n_classes)
+    regions = random_regions(shape, len(in_turn), rng)
+    region_codes = _keep_apart(in_turn, regions, rng)
+    sources = [images[rng.choice(np.flatnonzero(patch_codes == code))] for code in region_codes]
+    image = compose(regions, sources, rng)
+    return image[:, :, 0] if image.shape[2] == 1 else image, targets.classes[region_codes][regions]
+
+
+def _keep_apart(codes: np.ndarray, regions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shuffle the regions' classes so that few neighbours share one, which would hide a border."""
+    pairs = [(regions[:-1], regions[1:]), (regions[:, :-1], regions[:, 1:])]
+    sides = np.hstack([[one[one != other], other[one != other]] for one, other in pairs])
+    orders = (rng.permutation(codes) for _ in range(64))
+    return min(orders, key=lambda order: np.count_nonzero(np.equal(*order[sides])))
+
+
+def make_scribbles(
+    truth: Any, *, width: int = 5, length: float = 1.0, random_state: Any = None
+) -> np.ndarray:
+    """Draw a wandering stroke inside each region of a mask, well clear of its borders.
+
+    Regions under a twentieth the size of their class's largest get none.
+
+    Parameters
+    ----------
+    truth : array-like of shape (H, W)
+    width : int, default=5
+        The brush's diameter in pixels.
+    length : float, default=1.0
+        A stroke's length, in units of the square root of its region's area.
+    random_state : int, Generator or RandomState, optional
+
+    Returns
+    -------
+    ndarray of shape (H, W)
+        The truth under the strokes, and elsewhere -1 (``""`` among strings).
+
+    Examples
+    --------
+    >>> truth = np.repeat([[0] * 32 + [1] * 32], 64, axis=0)
+    >>> np.unique(make_scribbles(truth, random_state=0)).tolist()
+    [-1, 0, 1]
+    """
+    if np.ndim(truth) != 2:
+        raise ValueError(f"truth must be one (H, W) mask; got shape {np.shape(truth)}.")
+    check_number("width", width, 1, 1024, whole=True)
+    check_number("length", length, 0, 100, whole=False)
+    classes, [codes], _ = check_targets([truth], [np.shape(truth)], "auto")
+    rng = np.random.default_rng(random_state)
+    scribbles = np.full(codes.shape, UNLABELLED, CODE_DTYPE)
+    for code in range(len(classes)):
+        regions, _ = ndimage.label(codes == code)
+        areas = np.bincount(regions.ravel())[1:]
+        for index, window in enumerate(ndimage.find_objects(regions)):
+            if areas[index] >= areas.max() / 20:
+                inside = regions[window] == index + 1
+                path = _wander(inside, int(length * np.sqrt(areas[index])), rng)
+                stroke = ndimage.distance_transform_edt(~path) <= width / 2
+                scribbles[window][stroke & inside] = code
+    return label_table(classes, "auto")[scribbles]
+
+
+def _wander(inside: np.ndarray, n_steps: int, rng: np.random.Generator) -> np.ndarray:
+    """The pixels of a smooth walk from a region's deepest point, half of it each way."""
+    depth = ndimage.distance_transform_edt(np.pad(inside, 1))
+    start = np.array(np.unravel_index(depth.argmax(), depth.shape), float)
+    deepest, first_heading = depth.max(), rng.uniform(0, 2 * np.pi)
+    path = np.zeros(depth.shape, bool)
+    path[tuple(start.astype(int))] = True
+
+    def depth_at(point: np.ndarray, heading: float, distance: float) -> float:
+        ahead = point + distance * np.array([np.sin(heading), np.cos(heading)])
+        return float(ndimage.map_coordinates(depth, ahead[:, None], order=1)[0])
+
+    for heading in (first_heading, first_heading + np.pi):
+        point, phase = start, rng.uniform(0, 2 * np.pi)
+        for step in range(n_steps // 2):
+            heading += np.sin(phase + 4 * step / deepest) * 2 / deepest
+            if depth_at(point, heading, deepest / 3) < deepest / 3:
+                left, right = (depth_at(point, heading + turn, deepest / 3) for turn in (0.5, -0.5))
+                heading += np.copysign(min(5 / deepest, 1), left - right)
+            if depth_at(point, heading, 1) < max(deepest / 6, 1):
+                break
+            point = point + np.array([np.sin(heading), np.cos(heading)])
+            path[tuple(np.rint(point).astype(int))] = True
+    return path[1:-1, 1:-1]

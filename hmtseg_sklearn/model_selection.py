@@ -1,0 +1,231 @@
+"""Cross-validation from very few images.
+
+Ordinary folds need several labelled images that have boundaries. Here each function turns what
+there is into ``(X, y, cv)``, for ``GridSearchCV(..., cv=cv).fit(X, y)`` and the like.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from ._estimators.base import check_number
+from ._estimators.images import check_images
+from ._estimators.targets import Targets, check_targets
+from ._foundations.labels import UNLABELLED, spatial_folds, upsample
+from .datasets import make_mosaic
+
+__all__ = ["Folds", "block_folds", "patch_folds"]
+
+MIN_STRIP = 8
+N_DEALS = 32
+
+
+class Folds(NamedTuple):
+    """Images, their labels or masks, and a ``(train, test)`` pair of indices for each fold."""
+
+    X: list[np.ndarray]
+    y: list[Any]
+    cv: list[tuple[np.ndarray, np.ndarray]]
+
+
+def _check_inputs(
+    X: Any, y: Any, n_splits: int, gap: int, ignore_label: Any
+) -> tuple[list[np.ndarray], Targets]:
+    check_number("n_splits", n_splits, 2, 100, whole=True)
+    check_number("gap", gap, 0, 4096, whole=True)
+    images = check_images(X).images
+    targets = check_targets(y, [image.shape for image in images], ignore_label, training=True)
+    if len(targets.classes) < 2:
+        raise ValueError(f"y has {len(targets.classes)} class(es); label at least two.")
+    return [image[:, :, 0] if image.shape[2] == 1 else image for image in images], targets
+
+
+def patch_folds(
+    X: Any,
+    y: Any,
+    *,
+    n_splits: int = 3,
+    gap: int = 8,
+    region_size: int = 96,
+    n_mosaics: int = 2,
+    random_state: Any = 0,
+) -> Folds:
+    """Folds that train on parts of the patches, and test on mosaics of the other parts.
+
+    On pure patches the largest ``coarse_scale`` always wins, so the test images are given
+    boundaries. A class with at least ``n_splits`` patches is split by whole patches; otherwise
+    each of its patches is cut into strips.
+
+    Parameters
+    ----------
+    X : batch of images
+    y : sequence
+        One label for each patch. One patch a class is enough.
+    n_splits : int, default=3
+    gap : int, default=8
+        The pixels dropped between strips.
+    region_size : int, default=96
+        The typical width of a mosaic's regions. Match it to the images to be segmented.
+    n_mosaics : int, default=2
+        The test images in each fold.
+    random_state : int, Generator, RandomState or None, default=0
+
+    Returns
+    -------
+    Folds
+        ``X`` holds the parts and then the mosaics, and ``y`` their labels and masks.
+
+    Examples
+    --------
+    >>> from hmtseg_sklearn.datasets import load_textures
+    >>> textures = load_textures()
+    >>> X, y, cv = patch_folds(list(textures.values()), list(textures))
+    >>> [(len(train), len(test)) for train, test in cv]
+    [(6, 2), (6, 2), (6, 2)]
+    """
+    images, targets = _check_inputs(X, y, n_splits, gap, "auto")
+    check_number("region_size", region_size, 8, 1024, whole=True)
+    check_number("n_mosaics", n_mosaics, 1, 100, whole=True)
+    if not all(targets.whole):
+        raise ValueError("patch_folds takes one label for each image; use block_folds for masks.")
+    rng = np.random.default_rng(random_state)
+    parts: list[np.ndarray] = []
+    labels: list[Any] = []
+    for code, label in enumerate(targets.classes):
+        members = [index for index, codes in enumerate(targets.codes) if codes[0, 0] == code]
+        if len(members) >= n_splits:
+            parts += [images[index] for index in rng.permutation(members)]
+        else:
+            parts += [part for i in members for part in _cut(images[i], i, n_splits, gap)]
+        labels += [label] * (len(parts) - len(labels))
+    # A class's parts are adjacent and at least n_splits, so dealing in turn reaches every fold.
+    part_folds = np.arange(len(parts)) % n_splits
+
+    n_regions = max(len(targets.classes), 6)
+    side = round(region_size * np.sqrt(n_regions))
+    folds = Folds(parts.copy(), labels.copy(), [])
+    for fold in range(n_splits):
+        held_out = np.flatnonzero(part_folds == fold)
+        folds.cv.append((np.flatnonzero(part_folds != fold), len(folds.X) + np.arange(n_mosaics)))
+        for _ in range(n_mosaics):
+            image, truth = make_mosaic(
+                [parts[index] for index in held_out],
+                [labels[index] for index in held_out],
+                shape=(side, side),
+                n_regions=n_regions,
+                random_state=rng,
+            )
+            folds.X.append(image)
+            folds.y.append(truth)
+    return folds
+
+
+def _cut(image: np.ndarray, index: int, n_strips: int, gap: int) -> list[np.ndarray]:
+    """Cut across the longer axis."""
+    length = max(image.shape[:2])
+    if (length + gap) // n_strips - gap < MIN_STRIP:
+        raise ValueError(
+            f"Image {index} is {length} pixels long: too short for {n_strips} strips of "
+            f"{MIN_STRIP} with a gap of {gap}. Lower n_splits or gap, or add patches of its class."
+        )
+    edges = np.arange(n_strips + 1) * (length + gap) // n_strips
+    spans = [slice(start, stop - gap) for start, stop in pairwise(edges)]
+    return [image[span] if image.shape[0] == length else image[:, span] for span in spans]
+
+
+def block_folds(
+    X: Any,
+    y: Any,
+    *,
+    n_splits: int = 3,
+    block_size: int | None = None,
+    gap: int = 8,
+    ignore_label: Any = "auto",
+    random_state: Any = 0,
+) -> Folds:
+    """Folds of square blocks, for scribbled or masked images. One image is enough.
+
+    The images stay whole and their labels are shared out, each class as evenly as it can be.
+
+    Parameters
+    ----------
+    X : batch of images
+    y : batch of masks or labels
+    n_splits : int, default=3
+    block_size : int, optional
+        A block's side in pixels: by default an eighth of the image's longer side, and at least
+        four times ``gap``.
+    gap : int, default=8
+        The fewest unlabelled pixels between labels of different folds.
+    ignore_label : label, None or "auto", default="auto"
+        As for the segmenter.
+    random_state : int, Generator, RandomState or None, default=0
+
+    Returns
+    -------
+    Folds
+        ``X`` holds each image once for each fold that has labels in it, without copying it, and
+        ``y`` holds those labels as masked arrays. No label is in ``y`` twice.
+
+    Examples
+    --------
+    >>> from hmtseg_sklearn.datasets import load_sample_mosaic, make_scribbles
+    >>> sample = load_sample_mosaic((256, 256))
+    >>> X, y, cv = block_folds([sample.image], [make_scribbles(sample.truth, random_state=0)])
+    >>> [(train.tolist(), test.tolist()) for train, test in cv]
+    [([1, 2], [0]), ([0, 2], [1]), ([0, 1], [2])]
+    """
+    images, targets = _check_inputs(X, y, n_splits, gap, ignore_label)
+    check_number("block_size", block_size, gap + 2, 2**20, None, whole=True)
+    rng = np.random.default_rng(random_state)
+    totals = np.zeros((n_splits, len(targets.classes)))
+    folds, owners = Folds([], [], []), []
+    for image, codes in zip(images, targets.codes, strict=True):
+        block = block_size or max(max(codes.shape) // 8, 4 * gap, 4)
+        dealt = upsample(_deal(codes, block, totals, rng), codes.shape, block)
+        # Each side of a border between folds gives up half of the gap.
+        reach = 2 * -(-gap // 2) + 1
+        clear = ndimage.minimum_filter(dealt, reach) == ndimage.maximum_filter(dealt, reach)
+        values = targets.classes[codes]
+        for fold in range(n_splits):
+            kept = clear & (dealt == fold) & (codes != UNLABELLED)
+            if kept.any():
+                folds.X.append(image)
+                folds.y.append(np.ma.masked_array(values, ~kept))
+                owners.append(fold)
+    if len(set(owners)) < n_splits:
+        raise ValueError(
+            f"The labels reach only {len(set(owners))} of {n_splits} folds. Label more of the "
+            "image, or lower block_size, gap or n_splits."
+        )
+    for fold in range(n_splits):
+        tested = np.equal(owners, fold)
+        folds.cv.append((np.flatnonzero(~tested), np.flatnonzero(tested)))
+    return folds
+
+
+def _deal(
+    codes: np.ndarray, block: int, totals: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The fairest of some random deals of blocks, whose counts are added to ``totals``.
+
+    ``totals`` is ``[fold, class]``, and the result has a fold for each block.
+    """
+    n_folds, n_classes = totals.shape
+    grid = (-(-codes.shape[0] // block), -(-codes.shape[1] // block))
+    rows, columns = np.nonzero(codes != UNLABELLED)
+    cells = (rows // block * grid[1] + columns // block) * n_classes + codes[rows, columns]
+    counts = np.bincount(cells, minlength=grid[0] * grid[1] * n_classes).reshape(-1, n_classes)
+
+    def added(deal: np.ndarray) -> np.ndarray:
+        return np.eye(n_folds)[deal.ravel()].T @ counts
+
+    def unfairness(deal: np.ndarray) -> float:
+        pixels = totals + added(deal)
+        return float(np.square(pixels / np.maximum(pixels.sum(axis=0), 1)).sum())
+
+    best = min((spatial_folds(grid, 1, n_folds, rng) for _ in range(N_DEALS)), key=unfairness)
+    totals += added(best)
+    return best
