@@ -4,8 +4,9 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 
 FORMAT_VERSION = 1
 MAX_SCALE = 10
@@ -54,3 +55,8 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         value is choice or (isinstance(value, str) and value == choice) for choice in choices
     ):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator from anything that scikit-learn takes as a ``random_state``."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))

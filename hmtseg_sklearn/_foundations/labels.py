@@ -39,3 +39,11 @@ def sum_children(nodes: np.ndarray) -> np.ndarray:
     blocks = rows[..., 0::2].copy()
     blocks[..., : width // 2] += rows[..., 1::2]
     return blocks
+
+
+def neighbour_counts(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """How often each class occurs in each 3×3 neighbourhood: ``(n_classes, h, w)``."""
+    members = np.pad(labels == np.arange(n_classes)[:, None, None], [(0, 0), (1, 1), (1, 1)])
+    members = members.view(np.uint8)
+    rows = members[:, :-2] + members[:, 1:-1] + members[:, 2:]
+    return rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]

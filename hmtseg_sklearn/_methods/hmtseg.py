@@ -1,0 +1,41 @@
+"""HMTseg, the paper's baseline: coarse-to-fine labelling under a context model learned by EM.
+
+A block's context is its parent's label and the commonest label in the parent's 3×3 neighbourhood.
+The chance of each class in each context is fitted to the image being segmented. Left free, that EM
+explains noisy fine likelihoods by flattening the tables, and does worse than the raw map. So the
+tables are tied across classes, and a prior holds them near "keep the label of the context".
+"""
+
+import numpy as np
+
+from .._foundations.grids import argmax, softmax
+from .._foundations.labels import neighbour_counts, upsample
+
+N_STEPS = 3
+PRIOR_SHARE = 4.0  # the prior's pseudo-counts over the number of blocks
+# The prior's shares of: the parent's label, the majority's label, and all other labels.
+AGREED = np.array([0.999, 0.0, 0.001])
+DISPUTED = np.array([0.3, 0.69, 0.01])
+TEMPER = 1.0
+
+
+def hmtseg_step(parent_labels: np.ndarray, log_likelihoods: np.ndarray) -> np.ndarray:
+    """Posteriors ``(n_classes, h, w)`` of the blocks one scale below ``parent_labels``."""
+    n_classes, *shape = log_likelihoods.shape
+    counts = neighbour_counts(parent_labels, n_classes)
+    classes = np.arange(n_classes)[:, None, None]
+    # The parent keeps a tie.
+    majority = upsample(argmax(2 * counts + (parent_labels == classes)), tuple(shape))
+    parent = upsample(parent_labels, tuple(shape))
+    disputed = parent != majority
+    # A class's role in a block's context indexes the two rows of shares, laid end to end.
+    roles = np.where(parent == classes, 0, np.where(majority == classes, 1, 2)) + 3 * disputed
+    n_sharing = np.maximum([1, 1, n_classes - 1, 1, 1, n_classes - 2], 1)
+    shares = prior = np.concatenate([AGREED, DISPUTED])
+    for _ in range(N_STEPS + 1):
+        log_priors = np.log(np.maximum(shares, 1e-30) / n_sharing).astype(np.float32)
+        posteriors = softmax(log_likelihoods + log_priors[roles])
+        expected = np.bincount(roles.ravel(), posteriors.ravel(), 6).reshape(2, 3) + 1e-30
+        expected /= expected.sum(axis=1, keepdims=True)
+        shares = (expected.ravel() + PRIOR_SHARE * prior) / (1 + PRIOR_SHARE)
+    return posteriors

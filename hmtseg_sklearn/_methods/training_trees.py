@@ -1,0 +1,172 @@
+"""Drawing a bounded sample of pixels and wavelet trees from the labelled parts of images."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._foundations.labels import UNLABELLED, sum_children
+from .._foundations.missing import missing_pixels
+from .._foundations.tiles import round_up
+from .channels import Channels, to_planes
+from .emissions import Layout, decompose, gather
+
+MAJORITY = 3  # a node is a class's if it has over this many times the other classes' pixels
+MAX_REPEATS = 8
+
+
+class Region(NamedTuple):
+    """The pixels of an ``(H, W, C)`` image where the ``(H, W)`` ``codes`` equal ``code``."""
+
+    image: np.ndarray
+    codes: np.ndarray
+    code: int
+
+
+class Trees(NamedTuple):
+    """Trees side by side, finest level first."""
+
+    features: list[np.ndarray]  # (n_features, h, w)
+    observed: list[np.ndarray]  # (h, w); the other nodes are marginalised
+    n_trees: int
+    n_context: int
+    repeats: float = 1.0  # how often a pixel of the regions was drawn
+
+
+def without_missing(image: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """``codes``, unlabelled where the image is missing."""
+    missing = missing_pixels(image)
+    return codes if missing is None else np.where(missing, UNLABELLED, codes).astype(codes.dtype)
+
+
+def _find_cells(
+    regions: Sequence[Region], size: int, n_cells: int, max_repeats: int, rng: np.random.Generator
+) -> tuple[list[np.ndarray], float]:
+    """The corners ``(n, 2)`` in each region of about ``n_cells`` grid cells that it touches."""
+    found = []
+    for _, codes, code in regions:
+        height, width = codes.shape
+        grid = (-(-height // size), -(-width // size))
+        if codes.strides == (0, 0):  # one label for the whole image
+            touched = np.full(grid, codes[0, 0] == code)
+        else:
+            touched = codes == code
+            for _ in range(size.bit_length() - 1):
+                touched = sum_children(touched)
+        found.append((np.flatnonzero(touched), grid))
+    ends = np.cumsum([0] + [len(cells) for cells, _ in found])
+    n_cells = min(n_cells, max_repeats * ends[-1])
+    extra = rng.choice(ends[-1], n_cells % ends[-1], replace=False)
+    chosen = np.sort(np.concatenate([np.tile(np.arange(ends[-1]), n_cells // ends[-1]), extra]))
+    parts = np.split(chosen, np.searchsorted(chosen, ends[1:-1]))
+    corners = [
+        np.stack(np.unravel_index(cells[part - start], grid), axis=1) * size
+        for (cells, grid), part, start in zip(found, parts, ends[:-1], strict=True)
+    ]
+    return corners, max(n_cells / ends[-1], 1.0)
+
+
+def sample_pairs(regions: Sequence[Region], n_pairs: int, rng: np.random.Generator) -> np.ndarray:
+    """Pixels of the regions, each with a neighbour (itself if that is missing): ``(n, 2, C)``."""
+    side, samples = 4, []
+    all_corners, _ = _find_cells(regions, side, n_pairs // side, 1, rng)
+    for (image, codes, code), corners in zip(regions, all_corners, strict=True):
+        if len(corners) == 0:
+            continue
+        rows, columns = np.nonzero(_windows(codes, corners, side) == code)
+        windows = _windows(image, corners, side + 1)
+        columns += columns // side
+        down = (rows + columns) % 2
+        pairs = windows[
+            np.stack([rows, rows + down], 1), np.stack([columns, columns + 1 - down], 1)
+        ]
+        missing, pairs = missing_pixels(pairs), np.ma.getdata(pairs)
+        if missing is not None:
+            pairs[missing[:, 1], 1] = pairs[missing[:, 1], 0]
+        samples.append(pairs)
+    pairs = np.concatenate(samples)
+    return pairs[rng.choice(len(pairs), n_pairs, replace=len(pairs) < n_pairs)]
+
+
+def _windows(array: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
+    """Squares of an array, mirrored past its edges, side by side: ``(size, n * size, ...)``."""
+    period = 2 * np.array(array.shape[:2])[:, None]
+    indices = (corners[:, :, None] + np.arange(size)) % period
+    indices = np.minimum(indices, period - 1 - indices)
+    squares = array[indices[:, 0].T[:, :, None], indices[None, :, 1]]
+    return squares.reshape(size, -1, *array.shape[2:])
+
+
+def sample_trees(
+    regions: Sequence[Region],
+    channels: Channels,
+    layout: Layout,
+    n_pixels: int,
+    shifted: bool,
+    rng: np.random.Generator,
+) -> tuple[Trees, np.ndarray]:
+    """Trees over about ``n_pixels`` of the regions, or over all of them if they are smaller.
+
+    With ``shifted``, each tree is moved off the block grid at random, and small regions are drawn
+    several times. Regions must hold no missing pixel. Also returns, for each component, the mean,
+    deviation and neighbours' correlation of the roots' scaling coefficients: the likelihood leaves
+    those out, but an image cannot be drawn without them.
+    """
+    root = 2**layout.n_levels
+    margin = round_up(layout.reach, root)
+    # Cells at least as wide as their margins bound the pixels transformed in vain.
+    core = max(root, 1 << (margin - 1).bit_length())
+    size = core + 2 * margin
+    all_corners, repeats = _find_cells(
+        regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if shifted else 1, rng
+    )
+    pixels, own, others, limits = [], [], [], []
+    for (image, codes, code), corners in zip(regions, all_corners, strict=True):
+        if len(corners) == 0:
+            continue
+        if shifted:
+            # A shift that would leave the image wastes the tree's coarser nodes.
+            moved = corners + rng.integers(-core // 2, core // 2, corners.shape)
+            corners = np.clip(moved, 0, np.maximum(np.array(codes.shape) - core, 0))
+        pixels.append(_windows(image, corners - margin, size))
+        labels = _windows(codes, corners, core)
+        own.append(labels == code)
+        others.append((labels != code) & (labels != UNLABELLED))
+        limits.append(np.stack([margin - corners, margin - corners + codes.shape], axis=2))
+    masked = any(np.ma.isMaskedArray(part) for part in pixels)
+    strip = np.ma.concatenate(pixels, axis=1) if masked else np.concatenate(pixels, axis=1)
+    planes, missing = to_planes(strip, channels)
+    bounds = np.clip(np.concatenate(limits), 0, size)  # [window, axis, start or stop]
+    if missing is None:
+        missing = np.zeros(planes.shape[1:], bool)
+    inner = slice(margin, margin + core)
+    missing = missing.reshape(size, -1, size)[inner, :, inner].reshape(core, -1)
+    counts = np.stack([np.hstack(own), np.hstack(others), missing]).astype(np.int32)
+
+    features, observed = [], []
+    for scale, level in enumerate(decompose(planes, layout), 1):
+        first, side = margin >> scale, core >> scale
+        inside = np.stack([-(-bounds[..., 0] >> scale), bounds[..., 1] >> scale], axis=2)
+        nodes = first + np.arange(side)
+        whole = (inside[..., :1] <= nodes) & (nodes < inside[..., 1:])
+        whole = (whole[:, 0].T[:, :, None] & whole[None, :, 1]).reshape(side, -1)
+        counts = sum_children(counts)
+        observed.append(whole & (counts[0] > MAJORITY * counts[1]) & (counts[2] == 0))
+        runs = np.column_stack([np.full((len(inside), 2), first), inside.reshape(-1, 4)])
+        runs[:, [1, 4, 5]] += np.arange(len(runs))[:, None] * (size >> scale)
+        features.append(gather(level, layout, runs, (side, side)))
+    roots = level.scaling.reshape(len(planes), size // root, -1, size // root)
+    lowpass = _describe_lowpass(roots, margin // root)
+    return Trees(features, observed, layout.n_trees, layout.n_context, repeats), lowpass
+
+
+def _describe_lowpass(roots: np.ndarray, first: int) -> np.ndarray:
+    """``roots`` is ``[component, row, window, column]``; a window's core starts at ``first``."""
+    own = roots[:, first, :, first].astype(float)
+    variance, correlation = own.var(axis=1), np.zeros(len(own))
+    if first:
+        steps = np.square(roots[:, first, :, first + 1] - own) + np.square(
+            roots[:, first + 1, :, first] - own
+        )
+        correlation = np.clip(1 - steps.mean(axis=1) / (4 * variance + 1e-12), 0, 0.99)
+    return np.stack([own.mean(axis=1), np.sqrt(variance), correlation], axis=1)
