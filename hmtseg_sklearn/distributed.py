@@ -1,0 +1,164 @@
+"""Segmenting an image that is held as a Dask array. Needs the ``dask`` extra."""
+
+from copy import copy
+from itertools import pairwise
+from typing import Any
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.array.overlap import ensure_minimum_chunksize, overlap
+from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, Task, TaskRef
+
+from ._estimators.base import check_choice
+from ._estimators.images import check_image_shape, check_images
+from ._estimators.wrappers import apply_transformers, split_model
+from ._foundations.missing import missing_pixels
+from ._foundations.tiles import make_tile
+
+__all__ = ["predict"]
+
+
+def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
+    """Lazily segment one image, chunk by chunk, with the result of segmenting it whole.
+
+    Each chunk is segmented with a margin from its neighbours, on one thread, so that the
+    scheduler alone sets how many cores are used. Unless the segmenter's ``check_range`` is
+    False, the image is read twice: first to judge its range of values, then to segment it.
+
+    Parameters
+    ----------
+    model : fitted segmenter, or a pipeline or search that ends in one
+        A pipeline's other steps must be wavelet transformers, or work pixel by pixel.
+    image : dask.array.Array of shape (H, W) or (H, W, C)
+        Chunks may have any sizes; around 2048 pixels a side is efficient. NaN and masked pixels
+        are missing.
+    method : {"predict", "predict_proba"}, default="predict"
+
+    Returns
+    -------
+    dask.array.Array of shape (H, W) or (H, W, n_classes)
+        With the image's chunks along rows and columns.
+
+    Examples
+    --------
+    >>> from hmtseg_sklearn import BoundaryRefinementSegmenter
+    >>> from hmtseg_sklearn.datasets import load_sample_mosaic
+    >>> sample = load_sample_mosaic((300, 400))
+    >>> segmenter = BoundaryRefinementSegmenter().fit(sample.patches, sample.names)
+    >>> labels = predict(segmenter, da.from_array(sample.image, chunks=200))
+    >>> labels.chunks, labels.compute().shape
+    (((200, 100), (200, 200)), (300, 400))
+    """
+    check_choice("method", method, ("predict", "predict_proba"))
+    transformers, segmenter = split_model(model)
+    if not isinstance(image, da.Array):
+        raise ValueError(
+            f"image must be one Dask array, not {type(image).__name__}; wrap it with "
+            "dask.array.from_array or dask.array.from_zarr."
+        )
+    if np.isnan(image.shape).any():
+        raise ValueError("The image's size is unknown; call image.compute_chunk_sizes() first.")
+    check_image_shape(image.shape, "The image")
+
+    serial = copy(segmenter).set_params(n_jobs=1, check_range=False, verbose=False)
+    # A blank image gives the result's type, and shows a wrong number of channels at once.
+    blank = np.zeros((64, 64, *image.shape[2:]), image.dtype)
+    [sample] = getattr(serial, method)(apply_transformers(transformers, [blank]))
+
+    # Chunks start anywhere, so the margin must also reach back to the model's block grid.
+    margin = segmenter.halo_ + segmenter.block_size_
+    sizes = [ensure_minimum_chunksize(min(margin, sum(axis)), axis) for axis in image.chunks[:2]]
+    pixels = image.rechunk((*sizes, *image.shape[2:]))
+    if segmenter.check_range:
+        pixels = _read_after(pixels, _check_range(pixels, transformers, segmenter))
+    depths = {axis: margin if len(sizes[axis]) > 1 else 0 for axis in (0, 1)}
+    padded = overlap(pixels, depths, boundary="none", allow_rechunk=False)
+    result = da.map_blocks(
+        _predict_chunk,
+        padded,
+        _share((transformers, serial)),
+        method=method,
+        spans=[list(pairwise(np.cumsum([0, *axis]).tolist())) for axis in sizes],
+        margin=margin,
+        chunks=(*sizes, *sample.shape[2:]),
+        drop_axis=[2] if image.ndim > sample.ndim else [],
+        new_axis=[2] if image.ndim < sample.ndim else None,
+        meta=np.empty((0,) * sample.ndim, sample.dtype),
+    )
+    return result.rechunk((*image.chunks[:2], *sample.shape[2:]))
+
+
+def _share(value: Any) -> Any:
+    """One node of the graph, so that a worker receives the value once and not with each chunk."""
+    return dask.delayed(value, traverse=False)
+
+
+def _predict_chunk(
+    padded: np.ndarray,
+    model: tuple[list[Any], Any],
+    method: str,
+    spans: list[list[tuple[int, int]]],
+    margin: int,
+    block_id: tuple[int, ...],
+) -> np.ndarray:
+    transformers, segmenter = model
+    core = slice(*spans[0][block_id[0]]), slice(*spans[1][block_id[1]])
+    shape = spans[0][-1][1], spans[1][-1][1]
+    tile = make_tile(core, shape, segmenter.halo_, segmenter.block_size_)
+    origins = [max(part.start - margin, 0) for part in core]
+    window = [slice(o.start - n, o.stop - n) for o, n in zip(tile.outer, origins, strict=True)]
+    [result] = getattr(segmenter, method)(apply_transformers(transformers, [padded[*window]]))
+    return np.ascontiguousarray(result[tile.inner])
+
+
+def _check_range(pixels: da.Array, transformers: list[Any], segmenter: Any) -> Any:
+    """A task that raises if the whole image's values do not fit the segmenter."""
+    shared = _share(transformers)
+    chunks = pixels.to_delayed(optimize_graph=False).flat
+    extremes = [dask.delayed(_extremes)(chunk, shared) for chunk in chunks]
+    return dask.delayed(_judge)(_share(segmenter), extremes)
+
+
+def _extremes(chunk: np.ndarray, transformers: list[Any]) -> list[float]:
+    [image] = check_images(apply_transformers(transformers, [chunk])).images
+    missing = missing_pixels(image)
+    values = np.ma.getdata(image) if missing is None else np.ma.getdata(image)[~missing]
+    return [float(values.min()), float(values.max())] if values.size else []
+
+
+def _judge(segmenter: Any, extremes: list[list[float]]) -> None:
+    if values := [value for pair in extremes for value in pair]:
+        segmenter.check_value_range(min(values), max(values))
+
+
+def _read_after(array: da.Array, blocker: Any) -> da.Array:
+    """The same array, computed anew once ``blocker`` is done.
+
+    Sharing chunks with the blocker, or reading them ahead of it, would hold the whole image in
+    memory. ``dask.graph_manipulation.bind`` has this purpose, but breaks on a rechunked array.
+    """
+    keys = list(flatten(array.__dask_keys__()))
+    with dask.config.set({"optimization.fuse.active": True}):  # which also gives Task objects
+        graph = dict(array.__dask_optimize__(array.__dask_graph__(), keys))
+    name = f"reread-{uuid4().hex}"
+    tasks = [key for key, node in graph.items() if isinstance(node, Task | Alias)]
+    renamed: dict[Any, Any] = {key: (f"step-{name}", index) for index, key in enumerate(tasks)}
+
+    def gate(key: Any, source: Any) -> None:
+        graph[key] = Task(key, _first, source, TaskRef(blocker.key))
+
+    for key, new_key in renamed.items():
+        gate(new_key, graph.pop(key).substitute(renamed))
+    for key in keys:
+        gate((name, *key[1:]), TaskRef(renamed.get(key, key)))
+    sources: list[Any] = [blocker, array]
+    layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)
+    return da.Array(layers, name, array.chunks, meta=array)
+
+
+def _first(value: Any, _: None) -> Any:
+    return value
