@@ -1,0 +1,175 @@
+"""The commands' options and help."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+PICKLE_WARNING = (
+    "A model file is a pickle, which can run code when it is opened: load one only from a source "
+    "that you trust."
+)
+IMAGES = "image files (PNG, JPEG, BMP, TIFF, GeoTIFF), Zarr stores, or folders of them"
+
+
+def _ignore_label(text: str) -> int | str | None:
+    if text.lower() == "none":
+        return None
+    if re.fullmatch(r"-?\d+", text):
+        return int(text)
+    if text == "auto" or re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+        return text
+    raise ArgumentTypeError(f"{text!r} is not a whole number, a colour such as '#ff00ff', or none")
+
+
+def _jobs(text: str) -> int:
+    if not re.fullmatch(r"-?\d+", text) or int(text) == 0:
+        raise ArgumentTypeError(f"{text!r} is not a number of threads, or -1 for all cores")
+    return int(text)
+
+
+def _add_command(commands: Any, name: str, summary: str, details: str) -> ArgumentParser:
+    return commands.add_parser(
+        name, help=summary, description=f"{summary[0].upper()}{summary[1:]}. {details}"
+    )
+
+
+def _add_output(parser: ArgumentParser, metavar: str, text: str, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=required, metavar=metavar, help=text)
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace existing files, though never an input"
+    )
+
+
+def _add_model_and_images(parser: ArgumentParser) -> None:
+    parser.epilog = PICKLE_WARNING
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a file from 'hmtseg fit'")
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help=IMAGES)
+    parser.add_argument(
+        "--no-range-check",
+        action="store_true",
+        help="accept images whose range of values is far from that of the training images",
+    )
+
+
+def _add_masks(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--masks",
+        type=Path,
+        nargs="+",
+        metavar="MASKS",
+        help="mask files or folders, matched to the images by name (NAME, NAME_mask or "
+        "NAME_labels); a mask has one number, palette index or colour for each class",
+    )
+    parser.add_argument(
+        "--ignore-label",
+        type=_ignore_label,
+        default="auto",
+        metavar="N|none",
+        help="the mask value, or colour such as '#ff00ff', that means unlabelled: 0 for scribbles "
+        f"from napari or on black, 255 on white, none if every value is a class ({default})",
+    )
+
+
+def _add_fit(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "fit",
+        "train a model on labelled images",
+        "With --masks, it learns from dense masks or scribbles. Without, each subfolder of IMAGES "
+        "is a class, and holds patches of that class alone.",
+    )
+    parser.epilog = PICKLE_WARNING
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help=IMAGES)
+    _add_masks(parser, "default: ask if the masks look like scribbles")
+    _add_output(parser, "MODEL", "the model file to write, such as model.joblib")
+    parser.add_argument(
+        "--tune",
+        action="store_true",
+        help="choose the coarse scale and the priors by cross-validated mean IoU (about 20 fits)",
+    )
+    parser.add_argument(
+        "--coarse-scale", type=int, metavar="S", help="start from blocks of 2**S pixels a side"
+    )
+
+
+def _add_predict(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "predict",
+        "write a label image for each image",
+        "NAME.png shows in colour in any viewer, and 'hmtseg fit' reads it back as a mask. A "
+        "GeoTIFF gives a GeoTIFF. A large tiled TIFF gives a TIFF and a Zarr store a Zarr store, "
+        "and both stream through Dask.",
+    )
+    _add_model_and_images(parser)
+    _add_output(parser, "FOLDER", "the folder to write into")
+    for flag, text in [
+        ("--overlays", "overlays/NAME.png: the labels over the image"),
+        ("--probabilities", "probabilities/NAME.tif: a float band for each class"),
+        ("--shares", "shares.csv: each class's share of each image"),
+    ]:
+        parser.add_argument(flag, action="store_true", help=f"also write {text}")
+
+
+def _add_score(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "score",
+        "compare a model's labels with true ones",
+        "It prints Pa (pixels right), Pb (predicted boundaries that are true), Pc (true boundaries "
+        "found) and each class's intersection over union. Without --masks, each subfolder of "
+        "IMAGES is a class.",
+    )
+    _add_model_and_images(parser)
+    _add_masks(parser, "default: as when the model was fitted")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=0,
+        metavar="PIXELS",
+        help="the distance within which boundaries coincide (default: 0)",
+    )
+
+
+def _add_contours(commands: Any) -> None:
+    parser = _add_command(
+        commands, "contours", "sketch an image's contours", "No model or training is needed."
+    )
+    parser.add_argument("image", type=Path, metavar="IMAGE", help="an image file")
+    _add_output(parser, "FILE", "the sketch to write: an .svg or a .png file")
+    parser.add_argument(
+        "--scale", type=int, metavar="S", help="draw at most one segment in 2**S by 2**S pixels"
+    )
+    parser.add_argument(
+        "--sigma", type=float, help="the noise level; more gives fewer lines (default: estimated)"
+    )
+
+
+def _add_demo(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "demo",
+        "segment a mosaic of the sample textures",
+        "It trains on brick, grass and gravel, prints scores and times, and draws a picture.",
+    )
+    text = "the picture to write (default: hmtseg-demo.png, which each run replaces)"
+    _add_output(parser, "FILE", text, required=False)
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="hmtseg",
+        description="Segment images by texture, and sketch their contours. Try 'hmtseg demo'.",
+        epilog=f"'hmtseg COMMAND --help' lists a command's options. {PICKLE_WARNING}",
+    )
+    parser.add_argument("--version", action="version", version=version("hmtseg-sklearn"))
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for add in (_add_demo, _add_fit, _add_predict, _add_score, _add_contours):
+        add(commands)
+    for command in commands.choices.values():
+        command.add_argument(
+            "-j", "--jobs", type=_jobs, default=-1, metavar="N", help="threads (default: all cores)"
+        )
+    return parser

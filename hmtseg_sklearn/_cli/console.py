@@ -1,0 +1,84 @@
+"""What the commands print: one-line errors, tables and progress bars."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+EXPECTED_ERRORS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
+
+# The estimators' errors name parameters, where the user of a command needs its flags.
+_FLAGS = {
+    "ignore_label=None": "--ignore-label none",
+    "ignore_label=": "--ignore-label ",
+    "ignore_label": "--ignore-label",
+    "check_range=False": "--no-range-check",
+    "coarse_scale": "--coarse-scale",
+}
+
+
+def printable(value: Any) -> str:
+    """Escape whatever in a name would break a line or steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
+def report(problem: Any, kind: str = "error") -> None:
+    if isinstance(problem, ModuleNotFoundError) and problem.name in ("dask", "zarr"):
+        problem = (
+            "Zarr stores and large tiled TIFFs need the dask extra: in the hmtseg-sklearn folder, "
+            'run pip install ".[dask]".'
+        )
+    text = " ".join(str(problem).splitlines()) or type(problem).__name__
+    tqdm.write(f"hmtseg: {kind}: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def in_terms_of(paths: Sequence[Path]) -> Iterator[None]:
+    """Reword an estimator's error with the command's flags, and the files of its images."""
+
+    def name(match: re.Match[str]) -> str:
+        index = int(match[1])
+        return str(paths[index]) if index < len(paths) else match[0]
+
+    try:
+        yield
+    except ValueError as error:
+        text = str(error)
+        for parameter, flag in _FLAGS.items():
+            text = text.replace(parameter, flag)
+        text, n_named = re.subn(r"\b[Ii]mage (\d+)\b", name, text)
+        unnamed = len(paths) == 1 and not n_named
+        raise ValueError(f"{paths[0]}: {text}" if unnamed else text) from error
+
+
+def progress(items: Iterable[Any] | None, title: str, total: int | None = None) -> tqdm:
+    """A bar that shows on a terminal alone, and leaves nothing behind."""
+    return tqdm(items, title, total, leave=False, disable=None)
+
+
+def for_each(paths: Iterable[Path], title: str, work: Callable[[Path], None]) -> int:
+    """Go on past files that fail, reporting each; return their number."""
+    n_failed = 0
+    for path in progress(paths, title):
+        try:
+            work(path)
+        except EXPECTED_ERRORS as error:
+            report(error)
+            n_failed += 1
+    return n_failed
+
+
+def percent(share: float) -> str:
+    return f"{share:.2%}" if share == share else "undefined"
+
+
+def print_table(rows: Sequence[Sequence[Any]]) -> None:
+    """The first column is aligned left, and the others right."""
+    cells = [[printable(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *rest in cells:
+        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")

@@ -1,0 +1,66 @@
+"""``hmtseg demo``."""
+
+from argparse import Namespace
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from .. import BoundaryRefinementSegmenter
+from ..datasets import load_sample_mosaic
+from .console import printable
+from .folders import check_outputs, written_whole
+from .legend import LabelFormat, Legend
+from .score import print_scores
+from .writers import overlay
+
+MARGIN = 16
+LINE = 40
+TOLERANCE = 2
+
+
+def run(args: Namespace) -> None:
+    output = args.output or Path("hmtseg-demo.png")
+    if output.suffix.lower() != ".png":
+        raise ValueError(f"The output must end in .png; got {output}.")
+    check_outputs([output], [], args.overwrite or args.output is None)
+    sample = load_sample_mosaic()
+    print(f"Training on one patch each of {', '.join(sample.names)}.")
+    print("The first run after installing also compiles the kernels.", flush=True)
+    start = perf_counter()
+    segmenter = BoundaryRefinementSegmenter(n_jobs=args.jobs).fit(sample.patches, sample.names)
+    fitted = perf_counter()
+    [labels] = segmenter.predict([sample.image])
+    done = perf_counter()
+
+    print_scores([sample.truth], [labels], Legend(), TOLERANCE)
+    size = "x".join(map(str, labels.shape))
+    print(f"Time: {fitted - start:.2f} s to fit, {done - fitted:.2f} s to segment {size} pixels")
+    picture = _draw(sample.image, sample.truth, labels, LabelFormat(segmenter))
+    with written_whole(output) as draft:
+        picture.save(draft, "PNG")
+    print(f"Wrote {printable(output)}")
+
+
+def _draw(
+    image: np.ndarray, truth: np.ndarray, labels: np.ndarray, form: LabelFormat
+) -> Image.Image:
+    panels = {
+        "Mosaic": Image.fromarray(image),
+        "Truth": overlay(image, form.encode(truth), form),
+        "Segmented": overlay(image, form.encode(labels), form),
+    }
+    height, width = image.shape
+    picture = Image.new("RGB", (3 * (width + MARGIN) + MARGIN, height + 2 * LINE), "white")
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(20)
+    for place, (title, panel) in enumerate(panels.items()):
+        left = MARGIN + place * (width + MARGIN)
+        picture.paste(panel, (left, LINE))
+        draw.text((left, 9), title, "black", font)
+    top = height + LINE + 10
+    for place, (number, color) in enumerate(form.colors.items()):
+        left = 2 * MARGIN + width + 120 * place
+        draw.rectangle((left, top, left + 20, top + 20), color)
+        draw.text((left + 28, top - 2), form.legend.title(number), "black", font)
+    return picture
