@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from sklearn.model_selection import GridSearchCV
+
+from hmtseg_sklearn import BoundaryRefinementSegmenter
+from hmtseg_sklearn.datasets import load_sample_mosaic, make_scribbles
+from hmtseg_sklearn.metrics import mean_iou_scorer
+from hmtseg_sklearn.model_selection import block_folds, patch_folds
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return load_sample_mosaic((256, 256))
+
+
+def test_mosaics_hold_no_pixel_within_the_gap_of_a_training_pixel():
+    # Each pixel's value is its column, plus 1000 in the second patch.
+    columns = np.tile(np.arange(150), (40, 1))
+    X, y, cv = patch_folds([columns, columns + 1000], ["a", "b"], gap=6, region_size=32)
+    for train, test in cv:
+        trained, tested = (
+            np.unique(np.hstack([X[i].ravel() for i in part])) for part in (train, test)
+        )
+        assert np.abs(trained[:, None] - tested).min() == 7
+        assert {y[index] for index in train} == {"a", "b"}
+        for index in test:
+            np.testing.assert_array_equal(y[index], np.where(X[index] < 1000, "a", "b"))
+
+
+def test_a_class_of_many_patches_is_split_by_whole_patches():
+    patches = [np.full((16, 16), value) for value in range(7)]
+    X, y, cv = patch_folds(patches, [0, 0, 0, 0, 1, 1, 1], region_size=16)
+    for train, test in cv:
+        assert {y[index] for index in train} == {0, 1}
+        assert {X[index].shape for index in train} == {(16, 16)}
+        assert {X[index][0, 0] for index in train}.isdisjoint(X[test[0]].flat)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_blocks_keep_a_gap_and_every_class_in_training(sample, dense):
+    mask = sample.truth if dense else make_scribbles(sample.truth, random_state=0)
+    X, y, cv = block_folds([sample.image], [mask], gap=7)
+    assert all(np.shares_memory(image, sample.image) for image in X)
+    for train, [test] in cv:
+        trained = np.any([~y[index].mask for index in train], axis=0)
+        assert ndimage.distance_transform_edt(~trained)[~y[test].mask].min() > 7
+        assert {name for index in train for name in y[index].compressed()} == set(sample.names)
+        np.testing.assert_array_equal(y[test].compressed(), mask[~y[test].mask])
+
+
+def test_one_patch_a_class_can_tune_the_coarse_scale(sample):
+    X, y, cv = patch_folds(sample.patches, sample.names, n_splits=2, region_size=64)
+    grid = {"coarse_scale": [1, 4, 7]}
+    segmenter = BoundaryRefinementSegmenter.as_published()
+    search = GridSearchCV(segmenter, grid, scoring=mean_iou_scorer, cv=cv).fit(X, y)
+    assert search.best_params_ == {"coarse_scale": 4}
+
+
+def test_one_scribbled_image_can_be_searched_and_refitted(sample):
+    truth = np.unique(sample.truth, return_inverse=True)[1] + 1
+    scribbles = make_scribbles(truth, length=2, random_state=0).clip(0)
+    X, y, cv = block_folds([sample.image], [scribbles], ignore_label=0)
+    grid = {"coarse_scale": [2, 3]}
+    search = GridSearchCV(BoundaryRefinementSegmenter(), grid, cv=cv, error_score="raise").fit(X, y)
+    assert search.best_score_ > 0.7
+    assert search.score([sample.image], [truth]) > 0.75
+
+
+def test_folds_that_cannot_be_made_are_refused():
+    image, mask = np.zeros((64, 64)), np.zeros((64, 64), int)
+    mask[0, :2] = 1, 2
+    with pytest.raises(ValueError, match="ignore_label=0"):
+        block_folds([image], [mask])
+    with pytest.raises(ValueError, match="only 1 of 3 folds"):
+        block_folds([image], [mask], ignore_label=0)
+    with pytest.raises(ValueError, match="use block_folds"):
+        patch_folds([image], [mask - 1])
+    with pytest.raises(ValueError, match="too short"):
+        patch_folds([image[:16, :16]] * 2, [0, 1])
+    with pytest.raises(ValueError, match="at least two"):
+        patch_folds([image], [0])
