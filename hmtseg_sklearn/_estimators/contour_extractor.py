@@ -98,7 +98,7 @@ class GHMTContourExtractor(ImageTransformer):
         check_number("n_angles", self.n_angles, 4, 128, whole=True)
         check_number("n_offsets", self.n_offsets, 5, _MAX_LINES // self.n_angles, whole=True)
         check_number("sigma", self.sigma, 1e-100, 1e100, None, whole=False)
-        check_number("edge_cost", self.edge_cost, 0, 100, whole=False)
+        check_number("edge_cost", self.edge_cost, -100, 100, whole=False)
         check_choice("output", self.output, ("sketch", "segments", "features"))
 
     def _feature_names(self) -> list[str]:

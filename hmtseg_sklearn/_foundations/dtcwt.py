@@ -22,7 +22,7 @@ QSHIFTS = ("qshift_a", "qshift_b", "qshift_c", "qshift_d", "qshift_06", "qshift_
 SUBBANDS = ("15", "45", "75", "105", "135", "165")  # degrees anticlockwise of the edges they see
 
 _GROUP = 5  # taps applied in one pass over a row
-_NODES_PER_JOB = 1 << 16
+_NODES_PER_JOB = 1 << 15
 
 
 class Bank(NamedTuple):
@@ -89,16 +89,22 @@ def _mirror(index: int, length: int) -> int:
     return index
 
 
-@kernel("contract")
-def _add_taps(
-    out: np.ndarray, source: np.ndarray, starts: np.ndarray, taps: np.ndarray, length: int
+@kernel("contract", inline=True)
+def _filter(
+    out: np.ndarray,
+    source: np.ndarray,
+    starts: np.ndarray,
+    taps: np.ndarray,
+    length: int,
+    add: bool,
 ) -> None:
-    """Add ``taps[k] * source[starts[k]:]`` to ``out``. Unsigned indices let this vectorise."""
+    """Put, or add, the sum of ``taps[k] * source[starts[k]:]``. Unsigned indices vectorise."""
     for k in range(0, length, _GROUP):
         a, b, c, d, e = taps[k], taps[k + 1], taps[k + 2], taps[k + 3], taps[k + 4]
         p, q, r, s, t = starts[k], starts[k + 1], starts[k + 2], starts[k + 3], starts[k + 4]
         for j in range(np.uint64(len(out))):
-            partial = out[j] + a * source[p + j] + b * source[q + j] + c * source[r + j]
+            before = out[j] if add or k else out.dtype.type(0)
+            partial = before + a * source[p + j] + b * source[q + j] + c * source[r + j]
             out[j] = partial + d * source[s + j] + e * source[t + j]
 
 
@@ -108,7 +114,7 @@ def _row_starts(starts: np.ndarray, offsets: np.ndarray, row: int, height: int, 
         starts[k] = _mirror(row + offsets[k], height) * width
 
 
-@kernel()
+@kernel(inline=True)
 def _deal(line: np.ndarray, hands: np.ndarray, margin: int) -> None:
     """Deal a mirrored line out to 2 or 4 rows, so that each tap then reads a contiguous run."""
     step, count = len(hands), len(line) // len(hands)
@@ -149,15 +155,15 @@ def _analyse_rows(
             n_filters = 2 if row < details.shape[3] else 1
             for down in range(n_filters):
                 for i in range(2):
-                    line[:] = 0
                     _row_starts(starts, offsets[down, i], step * row, height, width)
-                    _add_taps(line, plane, starts, taps[down, i], lengths[down])
+                    _filter(line, plane, starts, taps[down, i], lengths[down], False)
                     _deal(line, hands, margin)
                     for across in range(n_filters):
                         for j in range(2):
                             out = quads[down, across, 2 * i + j]
-                            out[:] = 0
-                            _add_taps(out, dealt, runs[across, j], taps[across, j], lengths[across])
+                            _filter(
+                                out, dealt, runs[across, j], taps[across, j], lengths[across], False
+                            )
             for i in range(2):
                 out, even, odd = (
                     lowpass[channel, 2 * row + i],
@@ -198,16 +204,16 @@ def _synthesise(
     phases = np.empty((n_phases, count), plane.dtype)
     for row in range(len(plane)):
         i = row % n_phases
-        phases[:] = 0
         for across in range(2):
-            line[:] = 0
             for down in range(2):
                 _row_starts(starts, offsets[down, i], row // n_phases * step, height, width)
                 source = quads[down, across].reshape(-1)
-                _add_taps(line, source, starts, taps[down, i], lengths[down])
+                _filter(line, source, starts, taps[down, i], lengths[down], down > 0)
             _deal(line, hands, margin)
             for j in range(n_phases):
-                _add_taps(phases[j], dealt, runs[across, j], taps[across, j], lengths[across])
+                _filter(
+                    phases[j], dealt, runs[across, j], taps[across, j], lengths[across], across > 0
+                )
         for j in range(n_phases):
             for column in range(count):
                 plane[row, n_phases * column + j] = phases[j, column]

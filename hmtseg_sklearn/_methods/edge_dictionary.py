@@ -31,12 +31,12 @@ class Subspaces(NamedTuple):
     """What edges look like at one level.
 
     ``whitener`` makes white noise of unit variance in the pixels the same in a node's vector.
-    ``directions[m]`` spans the whitened subspace E of equation 4. ``solvers[m]`` maps a whitened
-    vector to an edge's height, and to that height times its departures in offset and angle.
+    ``projectors[m]`` gives a vector's coordinate, once whitened, along equation 4's subspace E.
+    ``solvers[m]`` gives an edge's height, and that height times its departures in offset and angle.
     """
 
     whitener: np.ndarray
-    directions: np.ndarray
+    projectors: np.ndarray
     solvers: np.ndarray
 
 
@@ -94,8 +94,12 @@ def subspaces(level: int, n_angles: int, n_offsets: int) -> Subspaces:
         slope = np.exp(-(across**2) / 2) / (blur * np.sqrt(2 * np.pi))
         response[:] = filters @ np.transpose([ndtr(across), -slope, slope * along])
     norms = np.linalg.norm(responses[:, :, 0], axis=1, keepdims=True)
-    parts = whitener, responses[:, :, 0] / norms, np.linalg.pinv(responses / norms.max())
-    return Subspaces(*(part.astype(np.float32) for part in parts))
+    parts = (
+        np.eye(len(filters)),
+        responses[:, :, 0] / norms,
+        np.linalg.pinv(responses / norms.max()),
+    )
+    return Subspaces(*((part @ whitener).astype(np.float32) for part in parts))
 
 
 def clip_lines(

@@ -6,11 +6,13 @@ import numpy as np
 from scipy import ndimage
 
 from .._foundations.jit import kernel
+from .._foundations.missing import missing_pixels
 from .._foundations.threads import thread_map
 from .._foundations.tiles import Tile, make_tiles, round_up
 from .._foundations.viterbi import node_order, viterbi
 from . import edge_dictionary as dictionary
-from .noise_units import noise_units, to_planes
+from .channels import to_planes
+from .noise_units import noise_units
 
 TILE_SIZE = 512
 
@@ -58,10 +60,12 @@ def find_edges(
     magnitudes = np.empty([-(-side >> model.scale) for side in image.shape[:2]], np.float32)
 
     def search(tile: Tile) -> list[Edges]:
-        planes, missing = to_planes(image[tile.outer], units)
+        pixels, missing = _fill_with_nearest(image[tile.outer])
+        planes, _ = to_planes(pixels, units)
         padding = [(0, round_up(side, root) - side) for side in planes.shape[1:]]
         if padding != [(0, 0), (0, 0)]:  # whole trees
             planes = np.pad(planes, [(0, 0), *padding], mode="symmetric")
+            missing = None if missing is None else np.pad(missing, padding, constant_values=True)
         levels, energies = _search_tile(planes, tile, missing, model, n_wanted)
         magnitudes[_blocks(tile.core, model.scale)] = np.sqrt(energies)
         return levels
@@ -69,6 +73,15 @@ def find_edges(
     tiles = make_tiles(image.shape, max(TILE_SIZE, 2 * _HALO * root), _HALO * root, root)
     by_level = zip(*thread_map(search, tiles, n_jobs), strict=True)
     return [Edges(*map(np.concatenate, zip(*parts, strict=True))) for parts in by_level], magnitudes
+
+
+def _fill_with_nearest(image: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Unlike the means of blocks, this leaves no step at the rim of a hole to be drawn."""
+    missing = missing_pixels(image)
+    if missing is None or missing.all():
+        return image, missing
+    nearest = ndimage.distance_transform_edt(missing, None, False, return_indices=True)
+    return np.ma.getdata(image)[tuple(nearest)], missing
 
 
 def _blocks(window: tuple[slice, slice], level: int) -> tuple[slice, ...]:
@@ -80,9 +93,11 @@ def _search_tile(
 ) -> tuple[list[Edges], np.ndarray]:
     scales = range(model.scale, model.scale + model.n_levels)
     spaces = [dictionary.subspaces(scale, model.n_angles, model.n_offsets) for scale in scales]
-    raw = dictionary.node_vectors(planes, scales[0], scales[-1])
-    vectors, energies = zip(*map(_observe, raw, spaces), strict=True)
-    variances = [_variances(energy, 15 * len(planes)) for energy in energies]
+    vectors = dictionary.node_vectors(planes, scales[0], scales[-1])
+    energies = list(map(_energies, vectors, spaces))
+    for level_vectors in vectors:
+        _remove_shading(level_vectors)
+    variances = [_variances(energy, len(vectors[0]) * len(planes)) for energy in energies]
     states = _decode(vectors, variances, spaces, _blocks(tile.inner, scales[-1]), model)
 
     levels, shift = [], np.array([part.start for part in tile.outer])
@@ -90,27 +105,26 @@ def _search_tile(
         inside = np.zeros(states[level].shape, bool)
         inside[_blocks(tile.inner, scale)] = True
         if missing is not None:
-            void = missing
-            for axis in range(2):
-                void = np.logical_and.reduceat(void, range(0, void.shape[axis], 1 << scale), axis)
-            inside[: len(void), : len(void.T)] &= ~void
+            inside &= ~missing.reshape(len(inside), 1 << scale, -1, 1 << scale).all(axis=(1, 3))
             energies[level][~inside] = np.nan
-        rows, columns = np.divmod(np.flatnonzero(inside & (states[level] > 0)), inside.shape[1])
+        rows, columns = np.divmod(np.flatnonzero(inside & (states[level] > 0)), len(inside[0]))
         lines = states[level][rows, columns] - 1
-        refined = _refine(vectors[level][:, :, rows, columns], lines, spaces[level], model)
+        refined = _refine(
+            _solve(vectors[level], rows, columns, lines, spaces[level].solvers), lines, model
+        )
         levels.append(Edges(np.c_[rows, columns] + (shift >> scale), lines, *refined))
     return levels, energies[0][_blocks(tile.inner, model.scale)]
 
 
-def _observe(raw: np.ndarray, space: dictionary.Subspaces) -> tuple[np.ndarray, np.ndarray]:
-    """Whitened vectors without their shading, and their energy with it."""
-    flat = raw.reshape(len(raw), -1)
-    vectors = (space.whitener @ flat).reshape(raw.shape)
-    energies = np.einsum("fchw,fchw->hw", vectors, vectors)
-    slopes = raw[dictionary.SLOPES].reshape(-1, *raw.shape[2:])
+def _energies(vectors: np.ndarray, space: dictionary.Subspaces) -> np.ndarray:
+    whitened = (space.whitener @ vectors.reshape(len(vectors), -1)).reshape(-1, *vectors.shape[2:])
+    return np.square(whitened, out=whitened).sum(axis=0)
+
+
+def _remove_shading(vectors: np.ndarray) -> None:
+    """Take out of the lowpass steps what smooth shading explains, or a ramp would be all edges."""
+    slopes = vectors[dictionary.SLOPES].reshape(-1, *vectors.shape[2:])
     slopes -= _shading(np.pad(slopes, [(0, 0), (2, 2), (2, 2)], mode="edge"))
-    np.matmul(space.whitener, flat, out=vectors.reshape(flat.shape))
-    return vectors, energies
 
 
 @kernel("nnan", "nsz")
@@ -140,15 +154,15 @@ def _variances(energies: np.ndarray, n_values: int) -> np.ndarray:
 
 
 def log_likelihoods(
-    vectors: np.ndarray, variances: np.ndarray, directions: np.ndarray, edge_cost: float
+    vectors: np.ndarray, variances: np.ndarray, projectors: np.ndarray, edge_cost: float
 ) -> np.ndarray:
-    """Equation 4 for whitened ``(15, n_components, n_nodes)`` vectors, less the smooth state's.
+    """Equation 4 for ``(15, n_components, n_nodes)`` vectors, less the smooth state's.
 
     The squared distance to a subspace is the energy less the squared projection, and the smooth
     state's is the whole energy. A broad prior on the height adds a constant cost to every edge.
     """
     scaled = vectors / np.sqrt(2 * variances)
-    projections = (directions @ scaled.reshape(len(scaled), -1)).reshape(-1, *scaled.shape[1:])
+    projections = (projectors @ scaled.reshape(len(scaled), -1)).reshape(-1, *scaled.shape[1:])
     # A further component has its own height to pay for, but seldom an edge of its own.
     return _sum_squares(projections, np.float32(edge_cost * (1 + vectors.shape[1]) / 2))
 
@@ -168,7 +182,7 @@ def _sum_squares(projections: np.ndarray, cost: float) -> np.ndarray:
 
 
 def _decode(
-    vectors: tuple[np.ndarray, ...],
+    vectors: list[np.ndarray],
     variances: list[np.ndarray],
     spaces: list[dictionary.Subspaces],
     roots: tuple[slice, ...],
@@ -188,7 +202,7 @@ def _decode(
             log_likelihoods(
                 vector.reshape(*vector.shape[:2], -1).take(index, axis=2),
                 variance.take(index),
-                space.directions,
+                space.projectors,
                 model.edge_cost,
             )
             for vector, variance, space, index in zip(
@@ -202,18 +216,40 @@ def _decode(
     return states
 
 
+@kernel("contract")
+def _solve(
+    vectors: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    lines: np.ndarray,
+    solvers: np.ndarray,
+) -> np.ndarray:
+    """Apply its line's solver to each listed node, giving ``(3, n_components, n_nodes)``."""
+    solutions = np.empty((3, vectors.shape[1], len(lines)), np.float32)
+    for component in range(vectors.shape[1]):
+        for node, line in enumerate(lines):
+            height = shift = turn = np.float32(0)
+            for k in range(len(vectors)):
+                value = vectors[k, component, rows[node], columns[node]]
+                height += solvers[line, 0, k] * value
+                shift += solvers[line, 1, k] * value
+                turn += solvers[line, 2, k] * value
+            solutions[0, component, node] = height
+            solutions[1, component, node], solutions[2, component, node] = shift, turn
+    return solutions
+
+
 def _refine(
-    vectors: np.ndarray, lines: np.ndarray, space: dictionary.Subspaces, model: Model
+    solutions: np.ndarray, lines: np.ndarray, model: Model
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Offsets, angles and heights, by one Gauss-Newton step from the dictionary's lines."""
-    heights, *moments = np.einsum("nkf,fcn->knc", space.solvers[lines], vectors)
-    weights = heights / np.maximum(np.square(heights).sum(axis=1, keepdims=True), 1e-12)
-    shifts, turns = (np.einsum("nc,nc->n", moment, weights) for moment in moments)
+    squares, *moments = (solutions * solutions[0]).sum(axis=1)
+    shifts, turns = moments / np.maximum(squares, 1e-12)
     offsets, angles = dictionary.lines(model.n_angles, model.n_offsets)
     # The step is linear, and so holds only as far as the neighbouring states.
     max_shift, max_turn = offsets[1] - offsets[0], 1.5 * np.pi / model.n_angles
     return (
         offsets[lines] + shifts.clip(-max_shift, max_shift),
         angles[lines] + turns.clip(-max_turn, max_turn),
-        heights,
+        solutions[0].T,
     )

@@ -13,10 +13,11 @@ from .._foundations.jit import kernel
 from .edge_dictionary import MAX_OFFSET, clip_lines
 from .edge_states import Edges
 
-_TWIN_ACROSS, _TWIN_ALONG = 0.8, 0.55  # nearer than this, two parallel edges are one
+_TWIN_ACROSS, _TWIN_ALONG = 1.2, 0.55  # nearer than this, two parallel edges are one
 _LONGEST_LINK, _WIDEST_LINK = 2.4, 0.7  # a link may bridge one block
 _LEAST_COSINE = 0.5  # and turn by 60 degrees
 _LEAST_VERTICES = 3  # noise seldom lines up so many
+_SURE_STRENGTH = 2 / 3  # or looks so strong, which keeps the outlines of small things
 _N_AVERAGED = 5  # vertices each way that share their strength
 _SIDE, _SIDE_BLUR = 2.5, 1.2  # where the texture beside an edge is read
 _MASKING = 0.6  # the power of that texture which divides the edge's height
@@ -48,21 +49,31 @@ def trace(edges: Edges, magnitudes: np.ndarray, scale: int, shape: tuple[int, ..
     kept = np.flatnonzero(np.abs(shifts) < MAX_OFFSET)
     if not len(kept):
         return Contours(np.empty((0, 5)), np.empty((0, 2), np.intp))
-    nodes, shifts, normals = edges.nodes[kept], shifts[kept], (cosines + 1j * sines)[kept]
-    heights = np.maximum(np.linalg.norm(edges.heights[kept], axis=1), 1e-12)
+    nodes, shifts, normals = (
+        edges.nodes.take(kept, axis=0),
+        shifts[kept],
+        (cosines + 1j * sines)[kept],
+    )
+    steps = edges.heights.take(kept, axis=0)
+    heights = np.maximum(np.linalg.norm(steps, axis=1), 1e-12)
     grid = np.full(np.add(magnitudes.shape, 4), -1, np.int32)
-    grid[nodes[:, 0] + 2, nodes[:, 1] + 2] = np.arange(len(nodes))
+    places = nodes[:, 0] + 2, nodes[:, 1] + 2
+    grid[places] = np.arange(len(nodes))
     points = nodes[:, 0] + 1j * nodes[:, 1] + shifts
-    vertices = _Vertices(grid, nodes, points, normals, edges.heights[kept] / heights[:, None])
+    vertices = _Vertices(
+        grid, nodes, points, normals, np.divide(steps, heights[:, None], order="C")
+    )
 
-    _drop_twins(vertices, np.abs(shifts))
+    _drop_twins(vertices, heights)
     links, ends = _link(vertices)
     strengths = _masked_heights(heights, points, normals, magnitudes)
     strengths, counts = _average_along(links, strengths)
+    strengths = 1 / (1 + (_HALF_STRENGTH / strengths) ** 2)
 
-    kept = np.flatnonzero(counts >= _LEAST_VERTICES)
+    believed = (counts >= _LEAST_VERTICES) | (strengths > _SURE_STRENGTH)
+    kept = np.flatnonzero(believed & (grid[places] >= 0))
     ends = (ends[kept].view(np.float64).reshape(-1, 2, 2) + 0.5) * 2**scale - 0.5
-    segments = np.c_[_clip(ends, shape), 1 / (1 + (_HALF_STRENGTH / strengths[kept]) ** 2)]
+    segments = np.c_[_clip(ends, shape), strengths[kept]]
     visible = np.isfinite(segments[:, 0])
     numbers = np.full(len(links) + 1, -1)
     numbers[kept[visible]] = np.arange(visible.sum())
@@ -84,6 +95,8 @@ def _masked_heights(
     heights: np.ndarray, points: np.ndarray, normals: np.ndarray, magnitudes: np.ndarray
 ) -> np.ndarray:
     """Heights against the texture on the quieter side: an outline has one, and a stripe none."""
+    # The cap stops one wild pixel from making every contour look faint.
+    magnitudes = np.minimum(magnitudes, 4 * np.quantile(heights, 0.9, method="lower"))
     mean = np.nanmean(magnitudes)
     texture = ndimage.gaussian_filter(
         np.nan_to_num(magnitudes / mean, nan=1), _SIDE_BLUR, truncate=2
@@ -104,8 +117,8 @@ def _agreement(colours: np.ndarray, one: int, other: int, cosine: float) -> floa
 
 
 @kernel()
-def _drop_twins(vertices: _Vertices, shifts: np.ndarray) -> None:
-    """Where neighbours see one edge, keep in the grid only the one that it passes nearest."""
+def _drop_twins(vertices: _Vertices, heights: np.ndarray) -> None:
+    """Where neighbours see one edge, keep in the grid only the one that sees it highest."""
     grid, nodes, points, normals, colours = vertices
     for one in range(len(nodes)):
         row, column = nodes[one, 0] + 2, nodes[one, 1] + 2
@@ -113,7 +126,7 @@ def _drop_twins(vertices: _Vertices, shifts: np.ndarray) -> None:
         for i in range(row - 1, row + 2):
             for j in range(column - 1, column + 2):
                 other = grid[i, j]
-                if other < 0 or other == one or shifts[other] > shifts[one]:
+                if other < 0 or other == one or heights[other] < heights[one]:
                     continue
                 step, cosine = (points[other] - points[one]) * frame, (normals[other] * frame).real
                 near = abs(step.real) < _TWIN_ACROSS and abs(step.imag) < _TWIN_ALONG
@@ -160,11 +173,12 @@ def _link(vertices: _Vertices) -> tuple[np.ndarray, np.ndarray]:
                 span = 1j * normal / max(abs(normal.real), abs(normal.imag))
                 ends[one, end] = point + (end - 0.5) * span
                 continue
-            # The chord's middle, moved halfway to the two lines, lies on the arc between them.
+            # The chord's middle, moved onto the two lines. That is a little outside a bend,
+            # which makes up for the wavelets' averaging and the segments' cutting across it.
             half = (points[other] - point) * 0.5
             first = normal * (half * normal.conjugate()).real
             second = normals[other] * (half * normals[other].conjugate()).real
-            ends[one, end] = (point + points[other]) * 0.5 + (second - first) * 0.25
+            ends[one, end] = ((point + points[other]) + (second - first)) * 0.5
             links[one, end] = other
     return links, ends
 
