@@ -10,8 +10,9 @@ from typing import Any, Self
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.patches import Patch
 from skimage.segmentation import find_boundaries
 
@@ -250,17 +251,21 @@ class ScaleDisplay:
         self.axes_ = np.reshape(axes, grid)
         self.figure_ = self.axes_[0, 0].figure
         table = _color_table(len(self.classes), colors)
+        shading: dict[str, Any] = {"cmap": "inferno", "norm": Normalize(0, 1)}
         for column, (scale, maps) in zip(self.axes_.T, self.scales.items(), strict=True):
             column[0].set_title(f"{2**scale}×{2**scale} blocks" if scale else "pixels")
             for ax, key in zip(map(_axes, column), rows, strict=False):
-                if key == "boundary":
-                    shown = ax.imshow(maps[key], cmap="inferno", vmin=0, vmax=1)
-                else:
+                if key != "boundary":
                     ax.imshow(table[_codes(maps[key], self.classes)])
+                elif scale > min(self.scales):
+                    ax.imshow(maps[key], **shading)
+                else:
+                    # Nothing is refined from the finest scale, so its place takes the colour bar.
+                    ax.set_axis_off()
+                    bar = ax.inset_axes((0, 0.05, 0.06, 0.9))
+                    self.figure_.colorbar(ScalarMappable(**shading), bar)
         for ax, title in zip(self.axes_[:, 0], rows.values(), strict=False):
             ax.set_ylabel(title)
-        if boundary:
-            self.figure_.colorbar(shown, self.axes_[2, -1].inset_axes((1.05, 0, 0.06, 1)))
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
         self.legend_ = _add_legend(self.axes_[0, -1], table, self.classes, **place)
         return self

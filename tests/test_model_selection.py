@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    RandomizedSearchCV,
+    learning_curve,
+    train_test_split,
+    validation_curve,
+)
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter
 from hmtseg_sklearn.datasets import load_sample_mosaic, make_scribbles
@@ -80,3 +87,18 @@ def test_folds_that_cannot_be_made_are_refused():
         patch_folds([image[:16, :16]] * 2, [0, 1])
     with pytest.raises(ValueError, match="at least two"):
         patch_folds([image], [0])
+
+
+def test_scikit_learns_curves_and_random_search_take_masks(sample):
+    X = [sample.image[: 96 + 8 * i, 16 * i :] for i in range(4)]
+    y = [sample.truth[: 96 + 8 * i, 16 * i :] for i in range(4)]
+    segmenter = BoundaryRefinementSegmenter.as_published(coarse_scale=3)
+    options = {"cv": KFold(2), "error_score": "raise"}
+    curves = [
+        validation_curve(segmenter, X, y, param_name="coarse_scale", param_range=[4], **options),
+        learning_curve(segmenter, X, y, train_sizes=[1], **options),
+    ]
+    assert all((curve[-1] > 0.5).all() for curve in curves)
+    search = RandomizedSearchCV(segmenter, {"coarse_scale": [3]}, n_iter=1, **options)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    assert search.fit(X_train, y_train).score(X_test, y_test) > 0.5

@@ -22,8 +22,10 @@ _FLAGS = {
 
 
 def printable(value: Any) -> str:
-    """Escape whatever in a name would break a line or steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+    """Escape whatever in a name would break a line, steer the terminal, or fail to encode."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def report(problem: Any, kind: str = "error") -> None:

@@ -17,7 +17,6 @@ from .legend import Legend
 from .masks import check_mask_size, number_masks, read_mask
 from .pixels import as_image, count_channels
 from .rasters import read_raster
-from .tuning import tune
 
 
 def run(args: Namespace) -> None:
@@ -47,6 +46,8 @@ def run(args: Namespace) -> None:
         targets = check_targets(y, [image.shape for image in images], ignore_label, training=True)
         _print_classes(targets, legend)
     if args.tune:
+        from .tuning import tune  # its imports would slow every other fit
+
         with in_terms_of(paths):
             tune(segmenter, images, y, keep_scale=args.coarse_scale is not None)
     with in_terms_of(paths):

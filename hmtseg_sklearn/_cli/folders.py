@@ -119,8 +119,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bo
         if any(_identity(path) in protected for path in existing) or output.resolve() in enclosing:
             raise ValueError(f"Writing {output} would replace an input; choose another output.")
         if not output.exists():
-            if not existing[0].is_dir():
-                raise ValueError(f"Cannot write {output}: {existing[0]} is not a folder.")
+            if not (existing[0].is_dir() and os.access(existing[0], os.W_OK)):
+                raise ValueError(f"Cannot write {output}: {existing[0]} is not a writable folder.")
         elif not (output.is_file() or (output.suffix == ".zarr" and is_store(output))):
             raise ValueError(f"{output} exists and is not a file; choose another output.")
         elif not overwrite:

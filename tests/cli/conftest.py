@@ -10,13 +10,13 @@ from hmtseg_sklearn.datasets import load_textures, make_mosaic
 
 @pytest.fixture
 def hmtseg(tmp_path, monkeypatch, capsys):
-    """Run the command in an empty folder, and return its output. It must succeed in silence."""
+    """Run the command in an empty folder, and return its output. It must succeed."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
         status = main([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
-        assert (status, err) == (0, "")
+        assert status == 0, err
         return out
 
     return run

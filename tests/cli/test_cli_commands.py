@@ -150,7 +150,7 @@ def test_nothing_is_replaced_unasked_and_an_input_never(hmtseg, refused, scene):
         ("contours", "images/a.png", "-o", "images/../images/a.png"),
     ]:
         assert "would replace an input" in refused(*command, "--overwrite")
-    assert "not a folder" in refused("predict", scene.model, "images", "-o", "masks/a.png")
+    assert "writable folder" in refused("predict", scene.model, "images", "-o", "masks/a.png")
     for command in [
         (*fit, "model"),
         ("predict", scene.model, "images", "-o", "out"),
