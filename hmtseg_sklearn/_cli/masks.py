@@ -91,7 +91,10 @@ def _refuse_shades(path: Path, raster: Raster, places: np.ndarray, found: np.nda
         areas = np.bincount(places[places >= 0], minlength=len(found))
         between = np.bincount(places[lower & higher & (places >= 0)], minlength=len(found))
         n_blends = int(np.count_nonzero((between > 0.75 * areas) & (areas < 0.02 * areas.sum())))
-    if len(found) > limit or n_blends >= MIN_BLENDS:
+    # A fine JPEG blends little, but leaves specks one level off both black and white.
+    grey = 0x010101 if in_color else 1
+    rings = {0, grey, 254 * grey, 255 * grey} <= set(found.tolist())
+    if len(found) > limit or n_blends >= MIN_BLENDS or rings:
         raise ValueError(
             f"{path} has too many colours for a mask ({len(found)}): it looks anti-aliased, "
             f"compressed, or numbered by object. {_REMEDY}"

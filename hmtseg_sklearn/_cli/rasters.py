@@ -184,8 +184,11 @@ def _read_tiff(tiff: tifffile.TiffFile, streamed: bool) -> Raster:
     orientation = 1 if geo_tags else page.tags.valueof("Orientation", 1)
 
     def load(part: tifffile.TiffPageSeries, part_axes: str) -> Any:
-        values = _as_dask(part.aszarr(level=0)) if streamed else part.asarray()
-        return _arrange(values, part_axes, orientation)
+        if not streamed:
+            return _arrange(part.asarray(), part_axes, orientation)
+        from .lazy_arrays import from_tiff  # Dask and Zarr are an extra
+
+        return _arrange(from_tiff(part), part_axes, orientation)
 
     raster = Raster(load(series, axes), geo_tags=geo_tags, notes=page.description)
     raster.has_alpha = bool(page.extrasamples) and page.extrasamples[-1] > 0
@@ -202,18 +205,10 @@ def _read_tiff(tiff: tifffile.TiffFile, streamed: bool) -> Raster:
     return raster
 
 
-def _as_dask(store: Any) -> Any:
-    import dask.array as da
-    import zarr
-
-    array = store if isinstance(store, zarr.Array) else zarr.open_array(store, mode="r")
-    # Whole stored chunks, enough of them that a task is worth scheduling.
-    chunks = [size * max(2048 // size, 1) for size in array.chunks]
-    return da.from_array(array, chunks, name=False)
-
-
 def _open_store(path: Path, streamed: bool) -> Raster:
     import zarr
+
+    from .lazy_arrays import from_zarr
 
     array: Any = zarr.open(path, mode="r")
     names = None
@@ -233,4 +228,4 @@ def _open_store(path: Path, streamed: bool) -> Raster:
             raise _Refused(f"has shape {array.shape}, but must be (H, W) or (H, W, C).")
         axes = "YXC"[: array.ndim]
     _check_size(array.shape, axes, streamed)
-    return Raster(_arrange(_as_dask(array), axes), notes=str(array.attrs.get(NOTES_KEY, "")))
+    return Raster(_arrange(from_zarr(array), axes), notes=str(array.attrs.get(NOTES_KEY, "")))

@@ -14,18 +14,19 @@ from tqdm.dask import TqdmCallback
 from .. import distributed
 from .._estimators.images import check_image_shape
 from .console import in_terms_of
+from .lazy_arrays import TILE, chunk_side
 from .legend import LabelFormat
 from .pixels import as_image
 from .rasters import NOTES_KEY, Raster, stream_raster
-from .writers import TILE, overlay, write_labels, write_probabilities
+from .writers import overlay, write_labels, write_probabilities
 
-CHUNK = 4 * TILE
 MAX_OVERLAY_SIDE = 4096
 
 
 def _lazy_image(raster: Raster, n_channels: int) -> da.Array:
-    values = raster.values.rechunk((CHUNK, CHUNK, -1))
-    valid = None if raster.valid is None else raster.valid.rechunk((CHUNK, CHUNK, -1))
+    side = chunk_side(raster.values)
+    values = raster.values.rechunk((side, side, -1))
+    valid = None if raster.valid is None else raster.valid.rechunk((side, side, -1))
     meaning = replace(raster, values=None, valid=None)
 
     def convert(chunk: np.ndarray, valid_chunk: np.ndarray | None) -> np.ndarray:
@@ -78,7 +79,7 @@ def segment_streamed(
         for key, write in [("labels", write_labels), ("probabilities", write_probabilities)]:
             if key in drafts and drafts[key].suffix == ".tif":
                 write(drafts[key], stores[key], form, raster.geo_tags)
-        indices = da.from_zarr(stores["labels"], chunks=(CHUNK, CHUNK))
+        indices = da.from_zarr(stores["labels"], chunks=image.chunksize[:2])
         if "overlay" in drafts:
             step = -(-max(indices.shape) // MAX_OVERLAY_SIDE)
             # A strided chunk is a view, which would keep the whole chunk in memory.

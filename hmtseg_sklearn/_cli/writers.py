@@ -15,13 +15,15 @@ from .._colors import backdrop
 from .legend import LabelFormat
 from .rasters import NODATA_TAG, NOTES_KEY
 
-TILE = 512
+TIFF_TILE = 512
 OPACITY = 0.45
 
 
 def _tiles(array: Any) -> Iterator[np.ndarray]:
-    for row, column in product(range(0, array.shape[0], TILE), range(0, array.shape[1], TILE)):
-        yield array[row : row + TILE, column : column + TILE]
+    for row, column in product(
+        range(0, array.shape[0], TIFF_TILE), range(0, array.shape[1], TIFF_TILE)
+    ):
+        yield array[row : row + TIFF_TILE, column : column + TIFF_TILE]
 
 
 def _write_tiff(path: Path, array: Any, tags: list[Any], nodata: Any, **options: Any) -> None:
@@ -31,7 +33,7 @@ def _write_tiff(path: Path, array: Any, tags: list[Any], nodata: Any, **options:
         _tiles(array),
         shape=array.shape,
         dtype=array.dtype,
-        tile=(TILE, TILE),
+        tile=(TIFF_TILE, TIFF_TILE),
         compression="zlib",
         bigtiff=array.nbytes > 2**31,
         metadata=None,

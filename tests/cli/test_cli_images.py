@@ -13,7 +13,7 @@ import zarr
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
-from hmtseg_sklearn._cli import rasters, streaming
+from hmtseg_sklearn._cli import lazy_arrays, rasters
 from hmtseg_sklearn._cli.pixels import as_image, count_channels
 
 GEO_TAGS = [
@@ -135,7 +135,7 @@ def test_transparent_pixels_are_missing(hmtseg, scene):
 def streams(monkeypatch):
     """Make small tiled TIFFs stream, in several chunks."""
     monkeypatch.setattr(rasters, "STREAM_PIXELS", 1000)
-    monkeypatch.setattr(streaming, "CHUNK", 512)
+    monkeypatch.setattr(lazy_arrays, "CHUNK_ROW_BYTES", 1)
 
 
 @pytest.mark.parametrize("tile", [None, (64, 64)], ids=["in memory", "streamed"])
@@ -171,7 +171,7 @@ def test_zarr_stores_stream_into_zarr_stores(hmtseg, refused, scene, streams):
     image = np.tile(scene.image, (6, 1))
     zarr.create_array("in/plain.zarr", data=image, chunks=(100, 70))
     group = zarr.create_group("in/ome.zarr", zarr_format=2)
-    group.create_array("0", data=image[None, None, None])
+    group.create_array("0", shape=(1, 1, 1, *image.shape), dtype=image.dtype)[0, 0, 0] = image
     assert "name the array" in refused("predict", scene.model, "in/ome.zarr", "-o", "out")
     axes = [{"name": name} for name in "tczyx"]
     group.attrs["multiscales"] = [{"axes": axes, "datasets": [{"path": "0"}]}]

@@ -103,8 +103,10 @@ def test_an_anti_aliased_mask_is_refused(refused, scene, mode, factor):
     assert "too many colours" in refused(*FIT)
 
 
-def test_a_jpeg_mask_is_refused_even_as_a_png(refused, scene):
-    Image.fromarray(COLORS[scene.truth]).save("mask.jpg")
+@pytest.mark.parametrize("quality", [75, 100])
+@pytest.mark.parametrize("colors", [COLORS, np.uint8([0, 0, 255, 0])], ids=["RGB", "two-level"])
+def test_a_jpeg_mask_is_refused_even_as_a_png(refused, scene, colors, quality):
+    Image.fromarray(colors[scene.truth]).save("mask.jpg", quality=quality)
     Image.open("mask.jpg").save("mask.png")
     for name in ("mask.jpg", "mask.png"):
         assert "too many colours" in refused("fit", "a.png", "--masks", name, "-o", "model")
