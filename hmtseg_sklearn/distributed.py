@@ -16,8 +16,8 @@ from dask.task_spec import Alias, Task, TaskRef
 from ._estimators.base import check_choice
 from ._estimators.images import check_image_shape, check_images
 from ._estimators.wrappers import apply_transformers, split_model
-from ._foundations.missing import missing_pixels
 from ._foundations.tiles import make_tile
+from ._methods.value_range import sample_values
 
 __all__ = ["predict"]
 
@@ -119,20 +119,18 @@ def _check_range(pixels: da.Array, transformers: list[Any], segmenter: Any) -> A
     """A task that raises if the whole image's values do not fit the segmenter."""
     shared = _share(transformers)
     chunks = pixels.to_delayed(optimize_graph=False).flat
-    extremes = [dask.delayed(_extremes)(chunk, shared) for chunk in chunks]
-    return dask.delayed(_judge)(_share(segmenter), extremes)
+    n_pixels = pixels.shape[0] * pixels.shape[1]
+    samples = [dask.delayed(_sample)(chunk, shared, n_pixels) for chunk in chunks]
+    return dask.delayed(_judge)(_share(segmenter), samples)
 
 
-def _extremes(chunk: np.ndarray, transformers: list[Any]) -> list[float]:
+def _sample(chunk: np.ndarray, transformers: list[Any], n_pixels: int) -> np.ndarray:
     [image] = check_images(apply_transformers(transformers, [chunk])).images
-    missing = missing_pixels(image)
-    values = np.ma.getdata(image) if missing is None else np.ma.getdata(image)[~missing]
-    return [float(values.min()), float(values.max())] if values.size else []
+    return sample_values(image, n_pixels)
 
 
-def _judge(segmenter: Any, extremes: list[list[float]]) -> None:
-    if values := [value for pair in extremes for value in pair]:
-        segmenter.check_value_range(min(values), max(values))
+def _judge(segmenter: Any, samples: list[np.ndarray]) -> None:
+    segmenter.check_value_range(np.concatenate(samples))
 
 
 def _read_after(array: da.Array, blocker: Any) -> da.Array:

@@ -1,32 +1,100 @@
 """The pixel classifier."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._foundations.grids import argmax
-from .._foundations.labels import UNLABELLED
+from .._foundations.grids import argmax, grid_shape
+from .._foundations.labels import UNLABELLED, sum_children
 from .._foundations.threads import serial_blas, thread_map
 from .._foundations.tiles import Tile, make_tiles, round_up
-from .._methods.channels import fit_channels, to_planes
+from .._methods import context_maps, value_range
 from .._methods.em import Parameters
-from .._methods.evidence import Evidence, Textures
-from .._methods.likelihood import make_bank
-from .._methods.pixel_mixture import fit_pixel_mixture
-from .._methods.segmentation import Fusion, fuse, probabilities, segment
-from .._methods.training_trees import Region, sample_pairs, without_missing
-from .base import ImageEstimator, generator
+from .._methods.evidence import Evidence
+from .._methods.network import Stage
+from .._methods.segmentation import Fusion, Segmentation, Weighing
+from .._methods.smoothing import Blend
+from .base import MAX_SCALE, ImageEstimator, check_choice, check_number, generator
 from .images import Batch, check_images
+from .segmenter_training import ClassModel, Options, Training, bundle
 from .targets import check_targets, label_table
-from .texture_model import N_PAIRS, HMTTextureModel
+from .texture_model import HMTTextureModel
+
+SMOOTHING_REACH = 96  # pixels, past which the Potts prior changes under one label in a thousand
 
 
 class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
-    """Labels every pixel by its texture."""
+    """Labels every pixel by its texture: an HMT for each class, under boundary refinement.
+
+    ``fit`` takes one label for each image (patches), or masks, dense or scribbled.
+
+    Parameters
+    ----------
+    estimator : HMTTextureModel or None, default=None
+        Cloned for each class. None is ``HMTTextureModel()``.
+    coarse_scale : int, default=2
+        The fusion starts from blocks of ``2**coarse_scale`` pixels a side.
+    finest_scale : int, default=0
+        It ends at this scale. 1 skips the pixel mixture, as in the paper's footnote.
+    fusion : {"boundary", "hmtseg", "raw"}, default="boundary"
+        The last two are the paper's baselines, and read the raw likelihoods alone. ``"raw"`` is
+        the map at ``coarse_scale``.
+    evidence : {"auto", "robust", "learned", "raw"}, default="auto"
+        ``"raw"`` is the paper's log-likelihoods. ``"robust"`` damps their outliers, adds the
+        blocks' tones and evens out the classes. ``"learned"`` feeds those to a small network.
+        ``"auto"`` learns only if robust likelihoods fail on their own training labels.
+    smoothness : float or "auto", default="auto"
+        The Potts prior's cost of a boundary, in nats per pixel of length; 0 turns it off.
+    augment : bool, default=True
+        Train on trees that are shifted, and varied a little in focus, contrast and brightness.
+    n_refits : int, default=1
+        How often to grow scribbles into the regions around them, and fit again.
+    class_weight : dict, "balanced" or None, default=None
+        A dict from labels to weights multiplies the odds of each 4×4 block. ``"balanced"`` drops
+        the shares of area that learned evidence takes from dense masks.
+    ignore_label : label, "auto" or None, default="auto"
+        A label that means "unlabelled", as -1 and masked entries do. None makes every value a
+        class. ``"auto"`` refuses masks that have no unlabelled pixel and are over 80% 0 or 255.
+    check_range : bool, default=True
+        Refuse images whose values are on another scale than the training images'.
+    tile_size : int, default=1024
+        Larger images are segmented in overlapping tiles of about this side.
+    n_jobs : int or None, default=-1
+        Threads; -1 is all cores. Results do not depend on it.
+    random_state : int, RandomState or None, default=0
+        Seeds all of ``fit``, the classes' models included.
+    verbose : bool or int, default=0
+        Show progress bars on long work.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    estimators_ : list of HMTTextureModel
+    missing_label_ : label
+        What NaN and masked pixels get. Label maps have its dtype.
+    evidence_ : {"raw", "robust", "learned"}
+        The evidence that ``fit`` chose.
+    smoothness_ : float
+    n_channels_ : int
+    halo_, block_size_ : int
+        A chunk of an image needs this margin, and corners at multiples of this size.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skimage import data
+    >>> from hmtseg_sklearn import BoundaryRefinementSegmenter
+    >>> brick, grass = data.brick(), data.grass()
+    >>> segmenter = BoundaryRefinementSegmenter()
+    >>> segmenter = segmenter.fit([brick[:256], grass[:256]], ["brick", "grass"])
+    >>> [labels] = segmenter.predict([np.hstack([brick[256:, :100], grass[256:, :100]])])
+    >>> labels[128, [50, 150]].tolist()
+    ['brick', 'grass']
+    """
 
     def __init__(
         self,
@@ -37,7 +105,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         fusion: str = "boundary",
         evidence: str = "auto",
         smoothness: float | str = "auto",
-        shift_training: bool = True,
+        augment: bool = True,
+        n_refits: int = 1,
         class_weight: Any = None,
         ignore_label: Any = "auto",
         check_range: bool = True,
@@ -52,7 +121,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         self.fusion = fusion
         self.evidence = evidence
         self.smoothness = smoothness
-        self.shift_training = shift_training
+        self.augment = augment
+        self.n_refits = n_refits
         self.class_weight = class_weight
         self.ignore_label = ignore_label
         self.check_range = check_range
@@ -63,9 +133,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
 
     @classmethod
     def as_published(cls, **params: Any) -> Self:
-        """The segmenter of the 2005 paper, with none of our extensions."""
+        """The segmenter of the 2005 paper, with none of our extensions, then ``params``."""
         estimator = HMTTextureModel(
-            2,
+            n_states=2,
             emission="gaussian",
             weight_prior=0.0,
             transition_prior=0.0,
@@ -73,127 +143,221 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             max_pixels=2**20,
             tol=1e-4,
         )
-        return cls(
-            estimator, coarse_scale=4, evidence="raw", smoothness=0.0, shift_training=False
-        ).set_params(**params)
+        paper = cls(
+            estimator, coarse_scale=4, evidence="raw", smoothness=0.0, augment=False, n_refits=0
+        )
+        return paper.set_params(**params)
 
     def set_params(self, **params: Any) -> Self:
+        """Set parameters; ``estimator__…`` works while ``estimator`` is None too."""
         nested = any(name.startswith("estimator__") for name in params)
         if nested and params.get("estimator", self.estimator) is None:
             params["estimator"] = HMTTextureModel()
         return super().set_params(**params)
 
     def fit(self, X: Any, y: Any) -> Self:
-        template = self.estimator or HMTTextureModel()
-        template._check_parameters()
-        batch, rng = check_images(X), generator(self.random_state)
+        """Fit to images or pyramids, with one label or an ``(H, W)`` mask for each."""
+        template = self._check_parameters()
+        batch = check_images(X)
         targets = check_targets(y, [x.shape for x in batch.images], self.ignore_label, True)
         if len(targets.classes) < 2:
-            raise ValueError(f"y labels {len(targets.classes)} class(es); at least 2 are needed.")
-        codes = [without_missing(*pair) for pair in zip(batch.images, targets.codes, strict=True)]
-        regions = [
-            [Region(x, c, k) for x, c in zip(batch.images, codes, strict=True) if (c == k).any()]
-            for k in range(len(targets.classes))
-        ]
-        with serial_blas():
-            pairs = [sample_pairs(part, N_PAIRS, rng) for part in regions]
-            channels = fit_channels(pairs)
-            layout = template._choose_layout(batch, channels, self.coarse_scale)
-            rngs = rng.spawn(len(regions))
-            self.estimators_ = thread_map(
-                lambda k: clone(template)._fit_regions(
-                    regions[k], channels, layout, rngs[k], f"Class {k}", self.shift_training
-                ),
-                range(len(regions)),
-                self.n_jobs,
+            found = (
+                f"one class, {targets.classes[0].item()!r}" if targets.classes.size else "nothing"
             )
-            self.pixel_mixtures_ = [
-                tuple(fit_pixel_mixture(to_planes(p[:, :1], channels)[0][:, :, 0])) for p in pairs
-            ]
+            raise ValueError(
+                f"y labels {found}; label at least two classes. Masked entries, -1 and "
+                "ignore_label count as unlabelled, unless ignore_label=None."
+            )
+        log_weights = self._log_weights(targets.classes)
+        plain = self.fusion != "boundary"
+        options = Options(
+            int(self.coarse_scale),
+            "raw" if plain else self.evidence,
+            0.0 if plain else self.smoothness,
+            bool(self.augment),
+            self.n_refits,
+            self.n_jobs,
+            bool(self.verbose),
+        )
+        with serial_blas():
+            training = Training(template, batch, targets, options, generator(self.random_state))
+            weighing = training.weigh()._replace(log_weights=log_weights)
+        if isinstance(self.class_weight, str):
+            weighing = weighing._replace(log_shares=np.zeros_like(log_weights))
+
         self.classes_, self.n_channels_ = targets.classes, batch.n_channels
         self.labels_ = label_table(targets.classes, self.ignore_label)
         self.missing_label_ = self.labels_[-1]
-        self.smoothness_ = 1.4 if self.smoothness == "auto" else float(self.smoothness)
-        self.block_size_ = 2 ** max(self.coarse_scale, layout.n_levels, 4)
-        self.halo_ = round_up(96, self.block_size_)
+        self.estimators_ = [model.estimator for model in training.models]
+        # Plain containers, so that a saved model names no private class.
+        self.pixel_mixtures_ = [model.pixels._asdict() for model in training.models]
+        self.tone_mixtures_ = [model.tones._asdict() for model in training.models]
+        self.weighing_ = weighing._asdict() | {
+            "blend": weighing.blend._asdict(),
+            "stages": [stage._asdict() for stage in weighing.stages],
+        }
+        self.units_ = value_range.describe_units([sample.pairs for sample in training.samples])
+        self.evidence_ = "learned" if weighing.stages else "robust" if weighing.robust else "raw"
+        self.smoothness_ = weighing.blend.smoothness
+        for name, estimator in zip(training.names, self.estimators_, strict=True):
+            estimator._warn_unless_converged(name)
         return self
 
-    def check_value_range(self, low: float, high: float) -> None:
-        """Refuse an image whose extremes show other units than the training images'."""
+    def predict(self, X: Any) -> Any:
+        """An ``(H, W)`` map of labels for each image."""
+        batch = self._check_images(X)
+        maps = [np.empty(image.shape[:2], self.labels_.dtype) for image in batch.images]
 
-    def _model(self) -> tuple[Textures, Fusion]:
-        first = self.estimators_[0]
-        trees = make_bank([model._parameters() for model in self.estimators_])
-        pixels = make_bank([Parameters(*p) for p in self.pixel_mixtures_])
-        fusion = Fusion(
-            self.fusion,
-            self.coarse_scale,
-            self.finest_scale,
-            self.evidence != "raw",
-            self.smoothness_,
-            np.zeros(len(self.classes_)),
-        )
-        return Textures(first._channels(), first._layout(), trees, pixels), fusion
+        def write(index: int, tile: Tile, result: Segmentation) -> None:
+            self._write_labels(maps[index], tile, result.labels(), result.evidence.missing)
+
+        self._for_each_tile(batch, write)
+        return batch.like_input(maps)
+
+    def predict_proba(self, X: Any) -> Any:
+        """An ``(H, W, n_classes)`` float32 map for each image, whose argmax is `predict`."""
+        batch = self._check_images(X)
+        maps = [np.empty((*x.shape[:2], len(self.classes_)), np.float32) for x in batch.images]
+
+        def write(index: int, tile: Tile, result: Segmentation) -> None:
+            core = maps[index][tile.core]
+            core[...] = np.moveaxis(result.probabilities(), 0, -1)[tile.inner]
+            if result.evidence.missing is not None:
+                core[result.evidence.missing[tile.inner]] = np.nan
+
+        self._for_each_tile(batch, write)
+        return batch.like_input(maps)
+
+    def predict_scales(self, X: Any) -> list[dict[int, Bunch]]:
+        """Every step of the fusion: for each image, a dict from scale to maps, coarse first.
+
+        The maps have an entry for each block. ``raw`` holds the labels of equation 12, ``fused``
+        those of equation 20, and ``boundary`` the chance that the block's children differ
+        (equation 19). That is 0 at the last scale, and far from boundaries.
+        """
+        batch = self._check_images(X)
+        finest = self.coarse_scale if self.fusion == "raw" else self.finest_scale
+
+        def blank(shape: tuple[int, int]) -> Bunch:
+            raw, fused = np.empty((2, *shape), self.labels_.dtype)
+            return Bunch(raw=raw, fused=fused, boundary=np.zeros(shape, np.float32))
+
+        scales = range(self.coarse_scale, finest - 1, -1)
+        results = [{s: blank(grid_shape(x.shape, s)) for s in scales} for x in batch.images]
+
+        def write(index: int, tile: Tile, result: Segmentation) -> None:
+            for scale, fused, boundary in result.scales():
+                maps, missing = results[index][scale], result.evidence.missing
+                for _ in range(scale):
+                    missing = None if missing is None else sum_children(missing, np.logical_and)
+                raw = argmax(result.evidence.raw(scale))
+                self._write_labels(maps.raw, tile.at_scale(scale), raw, missing)
+                self._write_labels(maps.fused, tile.at_scale(scale), fused.labels, missing)
+                if boundary is not None:
+                    _, inner, core = tile.at_scale(scale + 1)
+                    results[index][scale + 1].boundary[core] = boundary[inner]
+
+        self._for_each_tile(batch, write)
+        return results
+
+    def score(self, X: Any, y: Any) -> float:
+        """The share of the labelled pixels that are right, leaving out missing ones."""
+        predictions = self.predict(X)
+        shapes = [labels.shape for labels in predictions]
+        classes, all_codes, _ = check_targets(y, shapes, self.ignore_label)
+        right = total = 0
+        for codes, labels in zip(all_codes, predictions, strict=True):
+            known = (codes != UNLABELLED) & (labels != self.missing_label_)
+            right += np.count_nonzero(classes[codes[known]] == labels[known])
+            total += np.count_nonzero(known)
+        if total == 0:
+            raise ValueError("y labels no pixel that is not missing, so there is nothing to score.")
+        return right / total
+
+    def check_value_range(self, values: np.ndarray, name: str = "The image") -> None:
+        """Refuse an image, given a sample of its values, if it is in other units than at fit."""
+        mismatch = value_range.unit_mismatch(values, *self.units_)
+        if mismatch:
+            raise ValueError(
+                f"{name} {mismatch}. Rescale it to the training images' range or, if its values "
+                "are right, set check_range=False."
+            )
+
+    @property
+    def block_size_(self) -> int:
+        return int(2 ** max(self.coarse_scale, self.estimators_[0].n_levels_, 4))
+
+    @property
+    def halo_(self) -> int:
+        # Each scale's labels depend on their parents' neighbours, which adds up to two blocks.
+        reach = self.estimators_[0]._layout().reach + 2 * 2**self.coarse_scale
+        learned = len(self.weighing_["stages"]) * context_maps.REACH
+        smoothed = SMOOTHING_REACH * (self.smoothness_ > 0)
+        return round_up(int(max(reach + learned, smoothed)), self.block_size_)
+
+    def _check_parameters(self) -> HMTTextureModel:
+        """Returns the estimator to clone."""
+        check_number("coarse_scale", self.coarse_scale, 0, MAX_SCALE, whole=True)
+        check_number("finest_scale", self.finest_scale, 0, self.coarse_scale, whole=True)
+        check_choice("fusion", self.fusion, ["boundary", "hmtseg", "raw"])
+        check_choice("evidence", self.evidence, ["auto", "robust", "learned", "raw"])
+        check_number("smoothness", self.smoothness, 0, 1000, "auto", whole=False)
+        check_number("n_refits", self.n_refits, 0, 100, whole=True)
+        check_number("tile_size", self.tile_size, 16, 2**20, whole=True)
+        estimator = HMTTextureModel() if self.estimator is None else self.estimator
+        if not isinstance(estimator, HMTTextureModel):
+            raise ValueError(f"estimator must be an HMTTextureModel or None; got {estimator!r}.")
+        estimator._check_parameters()
+        return estimator
+
+    def _log_weights(self, classes: np.ndarray) -> np.ndarray:
+        if not isinstance(self.class_weight, Mapping):
+            check_choice("class_weight, unless a dict,", self.class_weight, [None, "balanced"])
+            return np.zeros(len(classes))
+        labels = classes.tolist()
+        unknown = [label for label in self.class_weight if label not in labels]
+        # A fold may lack a class, so extra labels alone are no mistake.
+        if unknown and any(label not in self.class_weight for label in labels):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+        weights = [self.class_weight.get(label, 1.0) for label in labels]
+        for weight in weights:
+            check_number("Each class_weight", weight, 1e-30, 1e30, whole=False)
+        return np.log(np.array(weights, float))
 
     def _check_images(self, X: Any) -> Batch:
         check_is_fitted(self)
-        return self.estimators_[0]._check_images(X)
+        self._check_parameters()
+        batch = self.estimators_[0]._check_images(X)
+        for index, image in enumerate(batch.images if self.check_range else []):
+            self.check_value_range(value_range.sample_values(image), f"Image {index}")
+        return batch
 
-    def _tiled(
-        self, batch: Batch, out: list[np.ndarray], function: Callable[..., Any], missing: Any
-    ) -> Any:
-        textures, fusion = self._model()
+    def _for_each_tile(
+        self, batch: Batch, write: Callable[[int, Tile, Segmentation], None]
+    ) -> None:
+        mixtures = zip(self.estimators_, self.pixel_mixtures_, self.tone_mixtures_, strict=True)
+        textures = bundle([ClassModel(e, Parameters(**p), Parameters(**t)) for e, p, t in mixtures])
+        weighing = Weighing(**self.weighing_)._replace(
+            blend=Blend(**self.weighing_["blend"]),
+            stages=[Stage(**stage) for stage in self.weighing_["stages"]],
+        )
+        fusion = Fusion(self.fusion, int(self.coarse_scale), int(self.finest_scale), weighing)
+        # A tile's memory grows with the classes.
+        size = int(self.tile_size * min(1, np.sqrt(32 / len(self.classes_))))
+        grid = size, self.halo_, self.block_size_
 
         def run(job: tuple[int, Tile]) -> None:
             index, tile = job
             evidence = Evidence(batch.images[index][tile.outer], textures)
-            core = out[index][tile.core]
-            core[...] = function(evidence, fusion)[tile.inner]
-            if evidence.missing is not None:
-                core[evidence.missing[tile.inner]] = missing
+            write(index, tile, Segmentation(evidence, fusion))
 
-        jobs = [
-            (i, t)
-            for i, x in enumerate(batch.images)
-            for t in make_tiles(x.shape, self.tile_size, self.halo_, self.block_size_)
-        ]
-        thread_map(run, jobs, self.n_jobs)
-        return batch.like_input(out)
+        images: Sequence[np.ndarray] = batch.images
+        jobs = [(i, tile) for i, x in enumerate(images) for tile in make_tiles(x.shape, *grid)]
+        thread_map(run, jobs, self.n_jobs, "Segmenting" if self.verbose else None)
 
-    def predict(self, X: Any) -> Any:
-        batch = self._check_images(X)
-        out = [np.empty(x.shape[:2], self.labels_.dtype) for x in batch.images]
-        return self._tiled(batch, out, lambda *a: self.labels_[segment(*a)], self.missing_label_)
-
-    def predict_proba(self, X: Any) -> Any:
-        batch = self._check_images(X)
-        out = [np.empty((*x.shape[:2], len(self.classes_)), np.float32) for x in batch.images]
-        return self._tiled(batch, out, lambda *a: np.moveaxis(probabilities(*a), 0, -1), np.nan)
-
-    def predict_scales(self, X: Any) -> list[dict[int, Bunch]]:
-        results = []
-        batch = self._check_images(X)
-        textures, fusion = self._model()
-        for image in batch.images:
-            evidence, scales = Evidence(image, textures), {}
-            for scale, fused, boundary in fuse(evidence, fusion):
-                scales[scale] = Bunch(
-                    raw=self.labels_[argmax(evidence.raw(scale))],
-                    fused=self.labels_[fused.labels],
-                    boundary=np.zeros(fused.labels.shape, np.float32),
-                )
-                if boundary is not None:
-                    scales[scale + 1].boundary = boundary
-            results.append(scales)
-        return results
-
-    def score(self, X: Any, y: Any) -> float:
-        images = self._check_images(X).images
-        targets = check_targets(y, [x.shape for x in images], self.ignore_label)
-        right = total = 0
-        for image, codes, labels in zip(images, targets.codes, self.predict(X), strict=True):
-            codes = without_missing(image, codes)
-            known = codes != UNLABELLED
-            right += (targets.classes[codes[known]] == labels[known]).sum()
-            total += known.sum()
-        return right / total
+    def _write_labels(
+        self, out: np.ndarray, tile: Tile, codes: np.ndarray, missing: np.ndarray | None
+    ) -> None:
+        out[tile.core] = self.labels_.take(codes[tile.inner])
+        if missing is not None:
+            out[tile.core][missing[tile.inner]] = self.missing_label_

@@ -19,7 +19,7 @@ from .._methods.em import Parameters, Settings, fit_em
 from .._methods.emissions import Layout, decompose
 from .._methods.likelihood import at_scale, block_log_likelihoods, make_bank, observed_nodes
 from .._methods.sampling import sample_planes
-from .._methods.training_trees import Region, sample_pairs, sample_trees, without_missing
+from .._methods.training_trees import Region, sample_pixels, sample_trees, without_missing
 from .base import MAX_SCALE, ImageEstimator, check_choice, check_number, generator
 from .images import Batch, check_images
 
@@ -56,7 +56,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
     variance_prior : float, default=40.0
         Pseudo-nodes for each state that pull its regression and the shape of its covariance
         towards those of its whole level.
-    max_pixels : int, default=65536
+    max_pixels : int, default=50000
         Larger training sets are sampled down to about this many pixels.
     max_iter : int, default=200
         The most EM iterations.
@@ -108,7 +108,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         weight_prior: float = 1.0,
         transition_prior: float = 1.0,
         variance_prior: float = 40.0,
-        max_pixels: int = 2**16,
+        max_pixels: int = 50_000,
         max_iter: int = 200,
         tol: float = 1e-3,
         n_jobs: int | None = None,
@@ -140,7 +140,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         if not regions:
             raise ValueError("Every pixel of X is missing; pass images with finite values.")
         with serial_blas():
-            channels = fit_channels([sample_pairs(regions, N_PAIRS, rng)])
+            channels = fit_channels([sample_pixels(regions, N_PAIRS, rng).pairs])
             self._fit_regions(regions, channels, self._choose_layout(batch, channels), rng, "X")
         self._warn_unless_converged("EM")
         return self
@@ -224,13 +224,13 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         layout: Layout,
         rng: np.random.Generator,
         name: str,
-        shifted: bool = False,
+        augment: bool = False,
         warm_start: bool = False,
     ) -> Self:
-        trees, lowpass = sample_trees(regions, channels, layout, self.max_pixels, shifted, rng)
+        trees, lowpass = sample_trees(regions, channels, layout, self.max_pixels, augment, rng)
         if not trees.observed[0].any():
             raise ValueError(
-                f"{name} covers no 2×2 block that is clear of missing pixels and other classes, "
+                f"{name} covers no 2×2 block that is clear of missing pixels, "
                 "so it shows no texture. Give it larger images or more labels."
             )
         priors = self.weight_prior, self.transition_prior, self.variance_prior
@@ -286,10 +286,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             counts = np.zeros(shape, np.int32)
             for level in range(scale):
                 counts = sum_children(counts) + (observed[level] if level < len(observed) else 0)
-            inner, core = (
-                tuple(slice(part.start >> scale, -(-part.stop >> scale)) for part in window)
-                for window in (tile.inner, tile.core)
-            )
+            _, inner, core = tile.at_scale(scale)
             out[index][core] = (at_scale(maps, scale)[0] + log_gain * counts)[inner]
             return int(counts[inner].sum())
 

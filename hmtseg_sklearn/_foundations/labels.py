@@ -31,14 +31,19 @@ def upsample(blocks: np.ndarray, shape: tuple[int, ...], factor: int = 2) -> np.
     return np.take(columns, np.arange(shape[0]) // factor, axis=-2)
 
 
-def sum_children(nodes: np.ndarray) -> np.ndarray:
+def sum_children(nodes: np.ndarray, add: np.ufunc = np.add) -> np.ndarray:
     """Sum the last two axes over 2×2 blocks, of which the last may be partial."""
-    height, width = nodes.shape[-2:]
-    rows = nodes[..., 0::2, :].copy()
-    rows[..., : height // 2, :] += nodes[..., 1::2, :]
-    blocks = rows[..., 0::2].copy()
-    blocks[..., : width // 2] += rows[..., 1::2]
-    return blocks
+
+    def halve(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        out = np.empty(first.shape, first.dtype)
+        n_rows, n_columns = second.shape[-2:]
+        paired = np.s_[..., :n_rows, :n_columns]
+        add(first[paired], second, out=out[paired])
+        out[..., n_rows:, :], out[..., n_columns:] = first[..., n_rows:, :], first[..., n_columns:]
+        return out
+
+    rows = halve(nodes[..., 0::2, :], nodes[..., 1::2, :])
+    return halve(rows[..., 0::2], rows[..., 1::2])
 
 
 def neighbour_counts(labels: np.ndarray, n_classes: int) -> np.ndarray:
@@ -47,3 +52,14 @@ def neighbour_counts(labels: np.ndarray, n_classes: int) -> np.ndarray:
     members = members.view(np.uint8)
     rows = members[:, :-2] + members[:, 1:-1] + members[:, 2:]
     return rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]
+
+
+def class_counts(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """How many pixels each class has."""
+    if codes.strides == (0, 0):  # one label for the whole image
+        return codes.size * (np.arange(n_classes) == codes[0, 0])
+    # Runs of equal labels are far fewer than pixels.
+    flat = codes.ravel()
+    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+    lengths = np.diff(starts, append=len(flat))
+    return np.bincount(flat[starts] + 1, lengths, n_classes + 1)[1:].astype(int)

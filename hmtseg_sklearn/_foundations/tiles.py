@@ -13,6 +13,14 @@ class Tile(NamedTuple):
     inner: Window
     core: Window
 
+    def at_scale(self, scale: int) -> "Tile":
+        """The same windows on the grid of blocks of ``2**scale`` pixels."""
+
+        def shrink(part: slice) -> slice:
+            return slice(part.start >> scale, -(-part.stop >> scale))
+
+        return Tile(*((shrink(rows), shrink(columns)) for rows, columns in self))
+
 
 def round_up(value: int, multiple: int) -> int:
     """The least multiple of ``multiple`` that is not below ``value``."""

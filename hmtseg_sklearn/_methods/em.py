@@ -8,8 +8,10 @@ from .._foundations import quadtree
 from .emissions import log_emissions, moments, whiten
 from .training_trees import Trees
 
-NOISE_FLOOR = 3e-3  # the variance added to every feature, in squared typical steps
+NOISE_FLOOR = 6e-3  # the variance added to every feature, in squared typical steps
 OUTLIER_ENERGY = 1e3
+MAX_GAIN = 10.0  # or the variance of a state with no nodes would grow without end
+MOMENTUM = 0.8
 LEAST_COUNT = 1e-2  # a state that loses every node keeps a finite variance
 
 
@@ -58,17 +60,25 @@ class _Expectations(NamedTuple):
 
 
 def fit_em(trees: Trees, settings: Settings, start: Parameters | None = None) -> Fit:
-    """Run EM until the objective gains under ``tol`` nats per coefficient."""
+    """Run EM until the objective gains under ``tol`` nats per coefficient.
+
+    Each M-step is carried further along the way that the last two went, which halves the number
+    of iterations. Where that would lower the objective, the plain step is taken.
+    """
     problem = _Problem(trees, settings)
-    parameters = start or problem.maximise(problem.guess())
-    objectives: list[float] = []
-    while True:
-        expectations, objective = problem.expect(parameters)
+    parameters = plain = start or problem.maximise(problem.guess())
+    expectations, objective = problem.expect(parameters)
+    objectives, converged = [objective], False
+    while not converged and len(objectives) < settings.max_iter:
+        previous, plain = plain, problem.maximise(expectations)
+        bold = problem.extrapolate(previous, plain) if len(objectives) > 2 else plain
+        for parameters in (bold, plain):
+            expectations, objective = problem.expect(parameters)
+            if parameters is plain or objective >= objectives[-1]:
+                break
         objectives.append(objective)
-        converged = len(objectives) > 2 and abs(objective - objectives[-2]) < settings.tol
-        if converged or len(objectives) == settings.max_iter:
-            return Fit(parameters, np.array(objectives), converged)
-        parameters = problem.maximise(expectations)
+        converged = len(objectives) > 4 and objective - objectives[-3] < 2 * settings.tol
+    return Fit(parameters, np.array(objectives), converged)
 
 
 class _Problem:
@@ -101,7 +111,8 @@ class _Problem:
         else:
             pooled = np.concatenate([moments(part, np.ones((1, len(indices)))) for part in by_tree])
             # A few nodes would otherwise predict themselves perfectly from their contexts.
-            shrinkage = self.n_context / (self.n_context + len(indices) / self.trees.repeats)
+            doubt = self.n_context / 10
+            shrinkage = doubt / (doubt + len(indices) / self.trees.repeats)
             pooled *= (1 - shrinkage * (1 - np.eye(pooled.shape[1]))) / len(indices)
         # The relative part keeps sums of float32 products positive definite.
         floor = (NOISE_FLOOR + 1e-5 * pooled) * np.eye(pooled.shape[1])
@@ -126,14 +137,30 @@ class _Problem:
         regression = _regress(
             sums / (counts + self.variance_prior)[..., None, None], self.n_context
         )
+        chain = self._chain(state_counts + self.weight_prior, pair_counts + self.transition_prior)
+        return Parameters(*chain, *regression)
+
+    def extrapolate(self, before: Parameters, after: Parameters) -> Parameters:
+        """Go on past ``after``, in coordinates where every step gives valid parameters."""
+        weights, transitions = (
+            new * (new / old) ** MOMENTUM for old, new in zip(before[:2], after[:2], strict=True)
+        )
+        coefficients = after.coefficients + MOMENTUM * (after.coefficients - before.coefficients)
+        old, new = np.linalg.cholesky(before.covariances), np.linalg.cholesky(after.covariances)
+        identity = np.eye(old.shape[-1])
+        factors = new @ (
+            identity + MOMENTUM * np.clip(np.linalg.solve(old, new) - identity, -0.2, 0.2)
+        )
+        covariances = factors @ factors.mT
+        return Parameters(*self._chain(weights, transitions), coefficients, covariances)
+
+    def _chain(self, states: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Weights and transitions in proportion to counts of states and of pairs."""
         if self.independent:
-            weights = _dirichlet_mode(state_counts, self.weight_prior)
-            transitions = np.repeat(weights[:-1, :, None], self.n_states, axis=2)
-        else:
-            roots = _dirichlet_mode(state_counts[-1], self.weight_prior)
-            transitions = _dirichlet_mode(pair_counts, self.transition_prior)
-            weights = quadtree.state_weights(roots, transitions)
-        return Parameters(weights, transitions, *regression)
+            weights = _shares(states)
+            return weights, np.repeat(weights[:-1, :, None], self.n_states, axis=2)
+        transitions = _shares(pairs)
+        return quadtree.state_weights(_shares(states[-1]), transitions), transitions
 
     def expect(self, parameters: Parameters) -> tuple[_Expectations, float]:
         """The E-step, and the log posterior of ``parameters`` per coefficient."""
@@ -154,9 +181,10 @@ class _Problem:
         identity = np.broadcast_to(np.eye(n_targets), covariances.shape)
         residual = np.concatenate([-coefficients, identity], axis=-1)
         precise = np.linalg.solve(covariances, residual)
-        gains = n_targets / (precise * (residual @ self.pooled)).sum(axis=(-2, -1))
+        distances = (precise * (residual @ self.pooled)).sum(axis=(-2, -1))
+        gains = np.minimum(n_targets / distances, MAX_GAIN)
         log_volumes = np.linalg.slogdet(covariances)[1] - n_targets * np.log(gains)
-        objective -= self.variance_prior * log_volumes.sum() / 2
+        objective -= self.variance_prior * (log_volumes + gains * distances - n_targets).sum() / 2
         objective -= (precise * (residual @ self.floor)).sum() / 2
         objective += self.weight_prior * np.log(weights if self.independent else weights[-1]).sum()
         if not self.independent:
@@ -182,8 +210,8 @@ def _regress(means: np.ndarray, n_context: int) -> tuple[np.ndarray, np.ndarray]
     return coefficients, (covariances + covariances.mT) / 2
 
 
-def _dirichlet_mode(counts: np.ndarray, prior: float) -> np.ndarray:
-    counts = counts + prior + 1e-30
+def _shares(counts: np.ndarray) -> np.ndarray:
+    counts = counts + 1e-30
     return np.maximum(counts / counts.sum(axis=-1, keepdims=True), quadtree.MIN_PROBABILITY)
 
 

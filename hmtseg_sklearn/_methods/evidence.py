@@ -14,6 +14,8 @@ from .pixel_mixture import pixel_log_likelihoods
 
 GRID_SCALE = 2  # of the blocks on which evidence is weighed and smoothed
 SOFTENING = 5.0  # nats
+LEVEL_WEIGHTS = (1.0, 1.2, 0.6)  # coarse nodes see across boundaries; any deeper repeat the last
+TONE_WEIGHT = 0.4
 
 
 class Textures(NamedTuple):
@@ -23,15 +25,16 @@ class Textures(NamedTuple):
     layout: Layout
     trees: Bank
     pixels: Bank
+    tones: Bank  # mixtures of the mean values of blocks, which the trees leave out
 
 
-def soften(log_likelihoods: np.ndarray) -> np.ndarray:
+def soften(log_likelihoods: np.ndarray, weight: float) -> np.ndarray:
     """Each class's shortfall from the best, damped so that no one node outvotes a region."""
     costs = log_likelihoods.max(axis=0) - log_likelihoods
     costs *= 1 / SOFTENING
     costs += 1
     np.log(costs, out=costs)
-    costs *= SOFTENING
+    costs *= SOFTENING * weight
     return costs
 
 
@@ -71,20 +74,23 @@ class Evidence:
         return values if self.missing is None else values * ~self.missing[rows, columns]
 
     @cached_property
-    def node_costs(self) -> list[np.ndarray]:
-        """For each level, the softened cost of what its nodes add to their children's subtrees."""
-        added = [
-            blocks - sum_children(self.maps[level - 1]) if level else blocks
-            for level, blocks in enumerate(self.maps)
-        ]
-        return [soften(blocks) for blocks in added]
-
-    def robust_costs(self, scale: int) -> np.ndarray:
-        """The costs of all levels' nodes, gathered on the grid of ``scale``."""
-        levels = enumerate(self.node_costs, 1)
-        return np.sum([rescale(costs, level, scale, self.shape) for level, costs in levels], axis=0)
-
-    @cached_property
     def brightness(self) -> np.ndarray:
         """The mean of each plane over the blocks of `GRID_SCALE`."""
         return block_means(self.levels[0].scaling, GRID_SCALE - 1) / 2
+
+    @cached_property
+    def costs(self) -> np.ndarray:
+        """Robust costs on `GRID_SCALE`: of each block's tone, and of what each node adds."""
+        tones = self.brightness.reshape(len(self.planes), -1)
+        costs = soften(pixel_log_likelihoods(tones, self.textures.tones), TONE_WEIGHT)
+        costs = costs.reshape(-1, *self.brightness.shape[1:])
+        for level, blocks in enumerate(self.maps):
+            added = blocks - sum_children(self.maps[level - 1]) if level else blocks
+            weight = LEVEL_WEIGHTS[min(level, len(LEVEL_WEIGHTS) - 1)]
+            costs += rescale(soften(added, weight), level + 1, GRID_SCALE, self.shape)
+        return costs
+
+    @cached_property
+    def present(self) -> np.ndarray | None:
+        """The blocks of `GRID_SCALE` that are not wholly missing, or None if nothing is."""
+        return None if self.missing is None else rescale(~self.missing, 0, GRID_SCALE, self.shape)

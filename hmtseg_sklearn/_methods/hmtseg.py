@@ -20,7 +20,7 @@ TEMPER = 1.0
 
 
 def hmtseg_step(parent_labels: np.ndarray, log_likelihoods: np.ndarray) -> np.ndarray:
-    """Posteriors ``(n_classes, h, w)`` of the blocks one scale below ``parent_labels``."""
+    """Log posteriors ``(n_classes, h, w)`` of the blocks one scale below ``parent_labels``."""
     n_classes, *shape = log_likelihoods.shape
     counts = neighbour_counts(parent_labels, n_classes)
     classes = np.arange(n_classes)[:, None, None]
@@ -34,8 +34,8 @@ def hmtseg_step(parent_labels: np.ndarray, log_likelihoods: np.ndarray) -> np.nd
     shares = prior = np.concatenate([AGREED, DISPUTED])
     for _ in range(N_STEPS + 1):
         log_priors = np.log(np.maximum(shares, 1e-30) / n_sharing).astype(np.float32)
-        posteriors = softmax(log_likelihoods + log_priors[roles])
-        expected = np.bincount(roles.ravel(), posteriors.ravel(), 6).reshape(2, 3) + 1e-30
+        scores = log_likelihoods + log_priors[roles]
+        expected = np.bincount(roles.ravel(), softmax(scores).ravel(), 6).reshape(2, 3) + 1e-30
         expected /= expected.sum(axis=1, keepdims=True)
         shares = (expected.ravel() + PRIOR_SHARE * prior) / (1 + PRIOR_SHARE)
-    return posteriors
+    return scores

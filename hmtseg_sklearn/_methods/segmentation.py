@@ -1,116 +1,160 @@
 """From the evidence in one image or tile to its labels and probabilities."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._foundations.grids import argmax, blur, grid_shape, interpolate, softmax
-from .._foundations.labels import neighbour_counts, upsample
-from .evidence import GRID_SCALE, Evidence
+from .._foundations.grids import argmax, enlarge, grid_shape, interpolate, softmax
+from .._foundations.labels import upsample
+from .calibration import agreeing_softmax, calibrated_scores
+from .context_maps import describe
+from .evidence import GRID_SCALE, Evidence, rescale
 from .hmtseg import hmtseg_step
-from .potts import potts_beliefs
-from .refinement import Fused, children_of, keep_near_boundary, refine
+from .network import Stage, apply_network
+from .refinement import Fused, children_of, keep_near_boundary, near_boundary, refine
+from .smoothing import Blend, blend_costs, smooth
 
-N_PASSES = 10
-SHARPNESS = 4.0
-FINE = 0.0
-PIX = 0.0
+SHARPNESS = 4.0  # of smooth scores against equation 13's prior, which follows the block grid
+FINE = PIX = 0.0
+
+
+class Weighing(NamedTuple):
+    """What `fit` learns beyond the texture models. Arrays have an entry for each class."""
+
+    robust: bool  # False takes the raw log-likelihoods, as the paper does
+    blend: Blend
+    offsets: np.ndarray  # added to the robust costs
+    stages: list[Stage]
+    limit: float  # see `describe`
+    log_shares: np.ndarray  # of area, added to the learned scores
+    log_weights: np.ndarray  # from `class_weight`
+    calibration: np.ndarray
 
 
 class Fusion(NamedTuple):
-    """How the scales are combined; see `BoundaryRefinementSegmenter`."""
-
     method: str
     coarse_scale: int
     finest_scale: int
-    robust: bool
-    smoothness: float
-    log_priors: np.ndarray
-
-    @property
-    def extended(self) -> bool:
-        return self.method == "boundary" and (self.robust or self.smoothness > 0)
+    weighing: Weighing
 
 
 class Scale(NamedTuple):
     scale: int
     fused: Fused
-    parent_boundary: np.ndarray | None  # for the blocks that were visited one scale up
+    parent_boundary: np.ndarray | None  # the boundary probabilities one scale up
 
 
-class _Field:
-    """Scores that are smooth in space, which stand in for the raw likelihoods in the refinement."""
+def column(values: np.ndarray) -> np.ndarray:
+    """A value for each class, shaped to add to maps."""
+    return values.astype(np.float32)[:, None, None]
+
+
+class Segmentation:
+    """The fusion of one tile's evidence across scales."""
 
     def __init__(self, evidence: Evidence, fusion: Fusion) -> None:
-        self.evidence, self.fusion = evidence, fusion
+        self.evidence, self.fusion, self.weighing = evidence, fusion, fusion.weighing
+        self.smoothed = fusion.method == "boundary" and (
+            self.weighing.robust or self.weighing.blend.smoothness > 0
+        )
+        # The finest smooth scores so far, and their scale.
+        self.field: tuple[np.ndarray, int]
 
-    def solve(self, scale: int, parent_labels: np.ndarray | None) -> np.ndarray:
-        fusion, evidence = self.fusion, self.evidence
-        costs = evidence.robust_costs(scale) if fusion.robust else -evidence.raw(scale)
-        costs = costs - (fusion.log_priors * 4.0 ** (scale - GRID_SCALE))[:, None, None].astype("f")
-        self.costs = costs
-        boundary_cost = fusion.smoothness * 2**scale
-        if boundary_cost > 0:
-            if parent_labels is not None:  # equation 13 will rule these classes out
-                absent = neighbour_counts(parent_labels, len(costs)) == 0
-                costs = costs + upsample(absent, costs.shape[1:]) * np.float32(1e4)
-            beliefs = potts_beliefs(costs, boundary_cost, N_PASSES)
-            beliefs -= beliefs.min(axis=0)
-            costs = blur(np.minimum(beliefs, boundary_cost, out=beliefs))
-        self.scale, self.scores = scale, -costs
-        return self.scores
-
-    def at(self, scale: int, rows: np.ndarray, columns: np.ndarray, parents: Fused) -> np.ndarray:
-        if scale >= GRID_SCALE:
-            return self.solve(scale, parents.labels)[:, rows, columns]
-        return SHARPNESS * interpolate(self.scores, rows, columns, 2 ** (self.scale - scale))
-
-
-def _everywhere(posteriors: np.ndarray) -> Fused:
-    rows, columns = np.indices(posteriors.shape[1:]).reshape(2, -1)
-    return Fused(argmax(posteriors), rows, columns, posteriors.reshape(len(posteriors), -1))
-
-
-def fuse(evidence: Evidence, fusion: Fusion, everywhere: bool = False) -> Iterator[Scale]:
-    """Each scale's result, coarse to fine. ``everywhere`` visits the settled blocks too."""
-    field = _Field(evidence, fusion) if fusion.extended else None
-    log_priors = fusion.log_priors.astype(np.float32)[:, None]
-    if field:
-        scores = field.solve(fusion.coarse_scale, None)
-    else:
-        scores = evidence.raw(fusion.coarse_scale) + log_priors[:, None]
-    fused = _everywhere(softmax(scores))
-    yield Scale(fusion.coarse_scale, fused, None)
-    if fusion.method == "raw":
-        return
-    for scale in reversed(range(fusion.finest_scale, fusion.coarse_scale)):
-        if fusion.method == "hmtseg":
-            fused = _everywhere(
-                hmtseg_step(fused.labels, evidence.raw(scale) + log_priors[:, None])
-            )
-            yield Scale(scale, fused, None)
-            continue
-        shape = grid_shape(evidence.shape, scale)
-        parents = fused if everywhere else keep_near_boundary(fused)
-        children = children_of(parents, shape)
-        if field:
-            scores = field.at(scale, *children, parents)
+    @cached_property
+    def costs(self) -> np.ndarray:
+        """All the evidence, weighed, on `GRID_SCALE`."""
+        evidence, weighing = self.evidence, self.weighing
+        if weighing.robust:
+            learned = None
+            if weighing.blend.learned:
+                learned = apply_network(describe(evidence, weighing.limit), weighing.stages)
+                learned += column(weighing.log_shares)
+            costs = blend_costs(weighing.blend, evidence.costs + column(weighing.offsets), learned)
         else:
-            scores = evidence.raw_at(scale, *children) + log_priors
-        fused, boundary = refine(parents, children, scores, shape)
-        boundaries = np.zeros(parents.labels.shape, np.float32)
-        boundaries[parents.rows, parents.columns] = boundary
-        yield Scale(scale, fused, boundaries)
+            costs = evidence.raw(GRID_SCALE).max(axis=0) - evidence.raw(GRID_SCALE)
+        costs = (costs - column(weighing.log_weights)).astype(np.float32, copy=False)
+        return costs if evidence.present is None else costs * evidence.present
+
+    def _smooth(self, scale: int, parent_labels: np.ndarray | None) -> np.ndarray:
+        # Blocks finer than the grid are interpolated, since the evidence says no more of them.
+        on = max(scale, GRID_SCALE)
+        costs = rescale(self.costs, GRID_SCALE, on, self.evidence.shape)
+        self.field = smooth(costs, self.weighing.blend.smoothness * 2**on, parent_labels), on
+        return rescale(self.field[0], on, scale, self.evidence.shape)
+
+    def _raw(self, scale: int) -> np.ndarray:
+        return self.evidence.raw(scale) + column(self.weighing.log_weights)
+
+    def _log_likelihoods(
+        self, scale: int, rows: np.ndarray, columns: np.ndarray, parent_labels: np.ndarray
+    ) -> np.ndarray:
+        """What stands for equation 14's likelihood, at some blocks."""
+        if not self.smoothed:
+            return self.evidence.raw_at(scale, rows, columns) + self.weighing.log_weights[:, None]
+        if scale >= GRID_SCALE:
+            return SHARPNESS * self._smooth(scale, parent_labels)[:, rows, columns]
+        scores, on = self.field
+        out = SHARPNESS * interpolate(scores, rows, columns, 2 ** (on - scale))
+        if FINE:
+            from .._foundations.grids import blur
+            from .evidence import soften
+
+            out -= FINE * interpolate(
+                blur(soften(self.evidence.maps[0], 1)), rows, columns, 2 ** (1 - scale)
+            )
+        if PIX and scale == 0:
+            from .evidence import soften
+
+            out -= PIX * soften(self.evidence.raw_at(0, rows, columns), 1)
+        return out
+
+    def scales(self, everywhere: bool = False) -> Iterator[Scale]:
+        """Each scale's result, coarse to fine. ``everywhere`` visits the settled blocks too."""
+        method, coarse, finest, _ = self.fusion
+        scores = self._smooth(coarse, None) if self.smoothed else self._raw(coarse)
+        fused = _start(scores, everywhere)
+        yield Scale(coarse, fused, None)
+        if method == "raw":
+            return
+        for scale in reversed(range(finest, coarse)):
+            if method == "hmtseg":
+                fused = _start(hmtseg_step(fused.labels, self._raw(scale)), everywhere)
+                yield Scale(scale, fused, None)
+                continue
+            shape = grid_shape(self.evidence.shape, scale)
+            parents = fused if everywhere or scale == coarse - 1 else keep_near_boundary(fused)
+            children = children_of(parents, shape)
+            scores = self._log_likelihoods(scale, *children, parents.labels)
+            fused, boundary = refine(parents, children, scores, shape)
+            boundaries = np.zeros(parents.labels.shape, np.float32)
+            boundaries[parents.rows, parents.columns] = boundary
+            yield Scale(scale, fused, boundaries)
+
+    def labels(self) -> np.ndarray:
+        """The class of each pixel, ``(H, W)``."""
+        *_, last = self.scales()
+        return upsample(last.fused.labels, self.evidence.shape, 2**last.scale)
+
+    def probabilities(self) -> np.ndarray:
+        """``(n_classes, H, W)``, with `labels` as their argmax."""
+        shape = self.evidence.shape
+        if self.smoothed:
+            labels, (field, on) = self.labels(), self.field
+            field = rescale(field, on, GRID_SCALE, shape)
+            scores = calibrated_scores(self.costs, field, self.weighing.calibration)
+            return agreeing_softmax(enlarge(scores, shape, 2**GRID_SCALE), labels)
+        *_, (scale, fused, _) = self.scales(everywhere=True)
+        out = np.empty((len(fused.posteriors), *fused.labels.shape), np.float32)
+        out[:, fused.rows, fused.columns] = fused.posteriors
+        return upsample(out, shape, 2**scale)
 
 
-def segment(evidence: Evidence, fusion: Fusion) -> np.ndarray:
-    *_, last = fuse(evidence, fusion)
-    return upsample(last.fused.labels, evidence.shape, 2**last.scale)
-
-
-def probabilities(evidence: Evidence, fusion: Fusion) -> np.ndarray:
-    *_, (scale, fused, _) = fuse(evidence, fusion, everywhere=True)
-    out = np.empty((len(fused.posteriors), *fused.labels.shape), np.float32)
-    out[:, fused.rows, fused.columns] = fused.posteriors
-    return upsample(out, evidence.shape, 2**scale)
+def _start(scores: np.ndarray, everywhere: bool) -> Fused:
+    """Labels from a map of log posteriors, with the posteriors of the blocks to visit."""
+    posteriors = softmax(scores).astype(np.float32, copy=False)
+    labels = argmax(posteriors)
+    visited = np.flatnonzero(near_boundary(labels) | everywhere)
+    rows, columns = np.divmod(visited, labels.shape[1])
+    return Fused(labels, rows, columns, posteriors.reshape(len(scores), -1).take(visited, axis=1))

@@ -13,6 +13,9 @@ from .emissions import Layout, decompose, gather
 
 MAJORITY = 3  # a node is a class's if it has over this many times the other classes' pixels
 MAX_REPEATS = 8
+# How far an augmented tree strays in contrast (log), focus and brightness (in deviations).
+GAIN_JITTER, FOCUS_JITTER, OFFSET_JITTER = 0.12, 0.3, 0.25
+CELL = 4
 
 
 class Region(NamedTuple):
@@ -21,6 +24,11 @@ class Region(NamedTuple):
     image: np.ndarray
     codes: np.ndarray
     code: int
+
+
+class Pixels(NamedTuple):
+    pairs: np.ndarray  # (n, 2, C): a pixel and a neighbour, or itself again if that is missing
+    block_means: np.ndarray  # (n_blocks, C)
 
 
 class Trees(NamedTuple):
@@ -66,26 +74,30 @@ def _find_cells(
     return corners, max(n_cells / ends[-1], 1.0)
 
 
-def sample_pairs(regions: Sequence[Region], n_pairs: int, rng: np.random.Generator) -> np.ndarray:
-    """Pixels of the regions, each with a neighbour (itself if that is missing): ``(n, 2, C)``."""
-    side, samples = 4, []
-    all_corners, _ = _find_cells(regions, side, n_pairs // side, 1, rng)
+def sample_pixels(regions: Sequence[Region], n_pairs: int, rng: np.random.Generator) -> Pixels:
+    """Draw pixels of the regions, and means of the 4×4 blocks that the regions touch."""
+    all_pairs, means = [], []
+    all_corners, _ = _find_cells(regions, CELL, n_pairs // 2, 1, rng)
     for (image, codes, code), corners in zip(regions, all_corners, strict=True):
         if len(corners) == 0:
             continue
-        rows, columns = np.nonzero(_windows(codes, corners, side) == code)
-        windows = _windows(image, corners, side + 1)
-        columns += columns // side
+        own = _windows(codes, corners, CELL) == code
+        windows = _windows(image, corners, CELL + 1)
+        missing, windows = missing_pixels(windows), np.ma.getdata(windows).astype(float)
+        rows, columns = np.nonzero(own)
+        cells = columns // CELL
+        columns += cells
         down = (rows + columns) % 2
-        pairs = windows[
-            np.stack([rows, rows + down], 1), np.stack([columns, columns + 1 - down], 1)
-        ]
-        missing, pairs = missing_pixels(pairs), np.ma.getdata(pairs)
+        first, second = (rows, columns), (rows + down, columns + 1 - down)
+        pairs = np.stack([windows[first], windows[second]], axis=1)
         if missing is not None:
-            pairs[missing[:, 1], 1] = pairs[missing[:, 1], 0]
-        samples.append(pairs)
-    pairs = np.concatenate(samples)
-    return pairs[rng.choice(len(pairs), n_pairs, replace=len(pairs) < n_pairs)]
+            pairs[missing[second], 1] = pairs[missing[second], 0]
+        all_pairs.append(pairs)
+        sums = [np.bincount(cells, channel) for channel in pairs[:, 0].T]
+        means.append(np.stack(sums, axis=1) / np.bincount(cells)[:, None])
+    pairs = np.concatenate(all_pairs)
+    chosen = rng.choice(len(pairs), n_pairs, replace=len(pairs) < n_pairs)
+    return Pixels(pairs[chosen], np.concatenate(means))
 
 
 def _windows(array: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
@@ -102,12 +114,12 @@ def sample_trees(
     channels: Channels,
     layout: Layout,
     n_pixels: int,
-    shifted: bool,
+    augment: bool,
     rng: np.random.Generator,
 ) -> tuple[Trees, np.ndarray]:
     """Trees over about ``n_pixels`` of the regions, or over all of them if they are smaller.
 
-    With ``shifted``, each tree is moved off the block grid at random, and small regions are drawn
+    With ``augment``, each tree is shifted and jittered at random, and small regions are drawn
     several times. Regions must hold no missing pixel. Also returns, for each component, the mean,
     deviation and neighbours' correlation of the roots' scaling coefficients: the likelihood leaves
     those out, but an image cannot be drawn without them.
@@ -118,16 +130,14 @@ def sample_trees(
     core = max(root, 1 << (margin - 1).bit_length())
     size = core + 2 * margin
     all_corners, repeats = _find_cells(
-        regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if shifted else 1, rng
+        regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if augment else 1, rng
     )
     pixels, own, others, limits = [], [], [], []
     for (image, codes, code), corners in zip(regions, all_corners, strict=True):
         if len(corners) == 0:
             continue
-        if shifted:
-            # A shift that would leave the image wastes the tree's coarser nodes.
-            moved = corners + rng.integers(-core // 2, core // 2, corners.shape)
-            corners = np.clip(moved, 0, np.maximum(np.array(codes.shape) - core, 0))
+        if augment:
+            corners = _shift(corners, _windows(codes, corners, core) == code, codes.shape, rng)
         pixels.append(_windows(image, corners - margin, size))
         labels = _windows(codes, corners, core)
         own.append(labels == code)
@@ -136,6 +146,8 @@ def sample_trees(
     masked = any(np.ma.isMaskedArray(part) for part in pixels)
     strip = np.ma.concatenate(pixels, axis=1) if masked else np.concatenate(pixels, axis=1)
     planes, missing = to_planes(strip, channels)
+    if augment:
+        _jitter(planes, size, rng)
     bounds = np.clip(np.concatenate(limits), 0, size)  # [window, axis, start or stop]
     if missing is None:
         missing = np.zeros(planes.shape[1:], bool)
@@ -151,13 +163,54 @@ def sample_trees(
         whole = (inside[..., :1] <= nodes) & (nodes < inside[..., 1:])
         whole = (whole[:, 0].T[:, :, None] & whole[None, :, 1]).reshape(side, -1)
         counts = sum_children(counts)
-        observed.append(whole & (counts[0] > MAJORITY * counts[1]) & (counts[2] == 0))
+        touched = whole & (counts[0] > 0) & (counts[2] == 0)
+        held = touched & (counts[0] > MAJORITY * counts[1])
+        # A class that is thinner than a node holds none, and makes do with those it touches.
+        observed.append(held if 10 * held.sum() > touched.sum() else touched)
         runs = np.column_stack([np.full((len(inside), 2), first), inside.reshape(-1, 4)])
         runs[:, [1, 4, 5]] += np.arange(len(runs))[:, None] * (size >> scale)
         features.append(gather(level, layout, runs, (side, side)))
     roots = level.scaling.reshape(len(planes), size // root, -1, size // root)
     lowpass = _describe_lowpass(roots, margin // root)
     return Trees(features, observed, layout.n_trees, layout.n_context, repeats), lowpass
+
+
+def _shift(
+    corners: np.ndarray, own: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """Move each cell at random, so that it still holds one of its ``own`` pixels."""
+    core = len(own)
+    own = own.reshape(core, -1, core).transpose(1, 0, 2).reshape(-1, core * core)
+    kept = (own * (1 + rng.permutation(core * core))).argmax(axis=1)
+    pixels = corners + np.stack(np.divmod(kept, core), axis=1)
+    moved = pixels - rng.integers(core, size=corners.shape)
+    # A shift that left the image would waste the tree's coarser nodes.
+    return np.clip(moved, 0, np.maximum(np.array(shape) - core, 0))
+
+
+def _jitter(planes: np.ndarray, size: int, rng: np.random.Generator) -> None:
+    """Vary each window's focus, contrast and brightness, as they vary across a real image."""
+    windows = planes.reshape(len(planes), size, -1, size)
+    n_windows = windows.shape[2]
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        return np.repeat(values.astype(np.float32), size, axis=-1)[..., None, :]
+
+    means = planes.mean(axis=1).reshape(len(planes), n_windows, size).mean(axis=2)
+    planes -= spread(means)
+    blurred = planes[:, 2:, 1:-1] + planes[:, :-2, 1:-1]
+    blurred += planes[:, 1:-1, 2:]
+    blurred += planes[:, 1:-1, :-2]
+    blurred -= 4 * planes[:, 1:-1, 1:-1]
+    focus = spread(rng.uniform(-FOCUS_JITTER, FOCUS_JITTER, n_windows) / 4)
+    focus[:, ::size] = focus[:, size - 1 :: size] = 0  # those columns border another window
+    blurred *= focus[:, 1:-1]
+    planes[:, 1:-1, 1:-1] += blurred
+    planes *= spread(np.exp(GAIN_JITTER * rng.standard_normal(n_windows)))
+    # The interquartile range of one row is proof against hot pixels.
+    deviation = np.diff(np.quantile(planes[0, size // 2] + spread(means[0]), [0.25, 0.75])) / 1.35
+    means[0] += OFFSET_JITTER * deviation * rng.standard_normal(n_windows)
+    planes += spread(means)
 
 
 def _describe_lowpass(roots: np.ndarray, first: int) -> np.ndarray:

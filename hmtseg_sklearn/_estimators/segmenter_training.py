@@ -1,0 +1,232 @@
+"""The steps of `BoundaryRefinementSegmenter.fit`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from .._foundations.labels import UNLABELLED, class_counts
+from .._foundations.threads import thread_map
+from .._methods import rehearsal
+from .._methods.calibration import DEFAULT_WEIGHTS
+from .._methods.channels import fit_channels, to_planes
+from .._methods.context_maps import describe
+from .._methods.em import Parameters
+from .._methods.evidence import GRID_SCALE, Evidence, Textures
+from .._methods.likelihood import make_bank
+from .._methods.network import train_network
+from .._methods.pixel_mixture import fit_pixel_mixture
+from .._methods.rehearsal import Trial
+from .._methods.segmentation import Weighing, column
+from .._methods.smoothing import Blend, smooth
+from .._methods.training_trees import Pixels, Region, sample_pixels, without_missing
+from .._methods.windows import Window, block_codes, choose_windows, mosaic_windows
+from .images import Batch
+from .targets import Targets
+from .texture_model import N_PAIRS, HMTTextureModel
+
+LIKELIHOOD = Blend(1.0, 0.0, 1.3)
+LEARNED = [Blend(0.0, 1.0, 0.0), Blend(0.0, 1.0, 0.3), Blend(0.3, 1.0, 1.0), Blend(1.0, 1.0, 1.6)]
+TOLERABLE_ERROR = 0.04  # of likelihoods on their own training labels
+WINDOW_VALUES = 2**26  # in the maps that the network trains on
+SHARE_POWER = 0.85  # below 1, rare classes gain more than common ones lose
+LEAST_SHARE = 0.02
+DEBUG = {}
+
+
+class Options(NamedTuple):
+    coarse_scale: int
+    evidence: str
+    smoothness: Any
+    augment: bool
+    n_refits: int
+    n_jobs: int | None
+    verbose: bool
+
+
+class ClassModel(NamedTuple):
+    estimator: HMTTextureModel
+    pixels: Parameters
+    tones: Parameters
+
+
+def bundle(models: Sequence[ClassModel]) -> Textures:
+    """The classes' models side by side, ready to evaluate."""
+    estimators, pixels, tones = zip(*models, strict=True)
+    trees = make_bank([estimator._parameters() for estimator in estimators])
+    first = estimators[0]
+    return Textures(first._channels(), first._layout(), trees, make_bank(pixels), make_bank(tones))
+
+
+class Training:
+    """Fits the class models when made; `weigh` then learns how to combine their evidence."""
+
+    def __init__(
+        self,
+        template: HMTTextureModel,
+        batch: Batch,
+        targets: Targets,
+        options: Options,
+        rng: np.random.Generator,
+    ) -> None:
+        self.options, self.rng, self.targets, self.images = options, rng, targets, batch.images
+        self.names = [f"Class {label!r}" for label in targets.classes.tolist()]
+        self.n_classes = len(self.names)
+        self.codes = [
+            without_missing(*pair) for pair in zip(self.images, targets.codes, strict=True)
+        ]
+        regions = self._regions(self.images, self.codes)
+        self.samples = [sample_pixels(part, N_PAIRS, rng) for part in regions]
+        self.channels = fit_channels([sample.pairs for sample in self.samples])
+        self.layout = template._choose_layout(batch, self.channels, options.coarse_scale)
+        self.models = self._fit_models([clone(template) for _ in regions], regions, self.samples)
+
+    def _run(self, function: Callable[..., Any], jobs: Sequence[Any], title: str = "") -> list:
+        return thread_map(function, jobs, self.options.n_jobs, title * self.options.verbose or None)
+
+    def _regions(
+        self, images: Sequence[np.ndarray], all_codes: Sequence[np.ndarray]
+    ) -> list[list[Region]]:
+        regions: list[list[Region]] = [[] for _ in self.names]
+        for image, codes in zip(images, all_codes, strict=True):
+            for code in np.flatnonzero(class_counts(codes, self.n_classes)):
+                regions[code].append(Region(image, codes, int(code)))
+        for name, found in zip(self.names, regions, strict=True):
+            if not found:
+                raise ValueError(f"{name} labels only missing pixels; label others, or drop it.")
+        return regions
+
+    def _planes(self, pixels: np.ndarray) -> np.ndarray:
+        return to_planes(pixels[None], self.channels)[0][:, 0]
+
+    def _fit_models(
+        self,
+        estimators: Sequence[HMTTextureModel],
+        regions: Sequence[Sequence[Region]],
+        samples: Sequence[Pixels],
+    ) -> list[ClassModel]:
+        """Fit each class's estimator, starting from where it is if it has been fitted."""
+        rngs = self.rng.spawn(self.n_classes)
+
+        def fit(code: int) -> ClassModel:
+            estimator = estimators[code]._fit_regions(
+                regions[code],
+                self.channels,
+                self.layout,
+                rngs[code],
+                self.names[code],
+                self.options.augment,
+                warm_start=hasattr(estimators[code], "weights_"),
+            )
+            values = samples[code].pairs[:, 0], samples[code].block_means
+            return ClassModel(estimator, *(fit_pixel_mixture(self._planes(x)) for x in values))
+
+        return self._run(fit, range(self.n_classes), "Fitting textures")
+
+    def _rehearse(self, windows: Sequence[Window]) -> tuple[list[Trial], np.ndarray]:
+        """Each window's costs, with the offsets between classes added, and those offsets."""
+        textures = bundle(self.models)
+
+        def rehearse(window: Window) -> Trial:
+            costs = Evidence(window.image, textures).costs
+            return Trial(costs, block_codes(window.codes, GRID_SCALE))
+
+        trials = self._run(rehearse, windows, "Rehearsing")
+        offsets = rehearsal.class_offsets(trials)
+        return [Trial(costs + column(offsets), codes) for costs, codes in trials], offsets
+
+    def _with_smoothness(self, blend: Blend) -> Blend:
+        given = self.options.smoothness
+        return blend if isinstance(given, str) else blend._replace(smoothness=float(given))
+
+    def weigh(self) -> Weighing:
+        """Choose between likelihoods and learned evidence, and refit on grown scribbles."""
+        evidence, zeros = self.options.evidence, np.zeros(self.n_classes)
+        blend = self._with_smoothness(LIKELIHOOD)
+        calibration = np.array(DEFAULT_WEIGHTS)
+        weighing = Weighing(evidence != "raw", blend, zeros, [], 0.0, zeros, zeros, calibration)
+        if evidence == "raw" and self.options.n_refits == 0:
+            return weighing
+        n_maps = 4 * (2 * self.n_classes + 2 * self.layout.n_components + 7)
+        n_pixels = (WINDOW_VALUES << 2 * GRID_SCALE) // n_maps
+        windows = choose_windows(
+            self.images, self.codes, self.targets.whole, self.n_classes, n_pixels, self.rng
+        )
+        trials, offsets = self._rehearse(windows)
+        if evidence == "learned" or (evidence == "auto" and self._likelihoods_fail(trials)):
+            return self._learn(windows, weighing._replace(offsets=offsets))
+        for _ in range(self.options.n_refits if any(window.sparse for window in windows) else 0):
+            trials, offsets = self._rehearse(self._refit(windows, trials))
+        return weighing._replace(offsets=offsets)
+
+    def _likelihoods_fail(self, trials: Sequence[Trial]) -> bool:
+        def count(trial: Trial) -> np.ndarray:
+            scores = smooth(trial.costs, LIKELIHOOD.smoothness * 2**GRID_SCALE)
+            return rehearsal.count_errors(scores, trial.codes)
+
+        e = DEBUG["gate"] = rehearsal.error(sum(self._run(count, trials)))
+        return e > TOLERABLE_ERROR
+
+    def _refit(self, windows: Sequence[Window], trials: Sequence[Trial]) -> list[Window]:
+        """Fit the models again on the scribbles' regions, and return the windows so labelled."""
+
+        def grow(index: int) -> Window:
+            window = windows[index]
+            if not window.sparse:
+                return window
+            seeds = trials[index]._replace(codes=block_codes(window.codes, GRID_SCALE))
+            codes = rehearsal.grow_scribbles(seeds, window.codes, LIKELIHOOD.smoothness)
+            return window._replace(codes=without_missing(window.image, codes))
+
+        grown = self._run(grow, range(len(windows)))
+        regions = self._regions([w.image for w in grown], [w.codes for w in grown])
+        samples = [sample_pixels(part, N_PAIRS, self.rng) for part in regions]
+        self.models = self._fit_models([model.estimator for model in self.models], regions, samples)
+        return grown
+
+    def _learn(self, windows: Sequence[Window], weighing: Weighing) -> Weighing:
+        """Train the network, then choose its blend and calibration on held-back blocks."""
+        log_shares = _log_shares(windows)
+        patches = [window for window in windows if window.patch]
+        windows = [window for window in windows if not window.patch]
+        windows += mosaic_windows(patches, self.rng) if patches else []
+        textures = bundle(self.models)
+        values = [np.abs(self._planes(sample.pairs[:, 0])) for sample in self.samples]
+        limit = 1.5 * float(max(np.quantile(x, 0.99, axis=1).max() for x in values)) + 1
+
+        def read(window: Window) -> tuple[np.ndarray, np.ndarray]:
+            evidence = Evidence(window.image, textures)
+            return evidence.costs + column(weighing.offsets), describe(evidence, limit)
+
+        all_costs, all_maps = zip(*self._run(read, windows, "Describing"), strict=True)
+        all_codes = [window.codes for window in windows]
+        held = rehearsal.hold_back(all_codes, sum(window.counts for window in windows), self.rng)
+        kept = [np.where(mask, UNLABELLED, x) for x, mask in zip(all_codes, held, strict=True)]
+        counts = sum(class_counts(codes, self.n_classes) for codes in kept)
+        stages, all_scores = train_network(all_maps, kept, counts, self.rng, self._run)
+
+        trials = [
+            Trial(costs, block_codes(np.where(mask, codes, UNLABELLED), GRID_SCALE))
+            for costs, codes, mask in zip(all_costs, all_codes, held, strict=True)
+        ]
+        blends = LEARNED + [LIKELIHOOD] * (self.options.evidence == "auto")
+        blends = list(dict.fromkeys(map(self._with_smoothness, blends)))
+        all_scores = [scores + column(log_shares) for scores in all_scores]
+        blend, calibration = rehearsal.choose_blend(blends, trials, all_scores, self._run)
+        return weighing._replace(
+            blend=blend,
+            stages=stages if blend.learned else [],
+            limit=limit,
+            log_shares=log_shares,
+            calibration=weighing.calibration if calibration is None else calibration,
+        )
+
+
+def _log_shares(windows: Sequence[Window]) -> np.ndarray:
+    """The classes' shares of area, which only dense masks show."""
+    dense = [window.counts for window in windows if not (window.patch or window.sparse)]
+    counts = sum(dense, np.zeros(len(windows[0].counts)))
+    if not counts.all():
+        return np.zeros(len(counts))
+    return SHARE_POWER * np.log(np.maximum(counts / counts.sum(), LEAST_SHARE))
