@@ -201,16 +201,14 @@ def _figure_5(picture: np.ndarray, scale: int = 3) -> plt.Figure:
 
 def _figure_7(picture: np.ndarray) -> plt.Figure:
     """Sketches with blocks of 1/128 and 1/64 of the picture's side."""
-    figure, axes = plt.subplots(
-        1, 3, figsize=(12, 4.2), layout="constrained", sharex=True, sharey=True
-    )
-    axes[0].imshow(picture, cmap="gray")
+    figure, axes = plt.subplots(1, 2, figsize=(10, 5.3), layout="constrained")
     finest = max(round(np.log2(len(picture) / 128)), 1)
-    for scale, panel in enumerate(axes[1:], finest):
+    for scale, panel in enumerate(axes, finest):
         [segments] = extract([picture], scale=scale, output="segments")
         ends, greys = segments[:, :4].reshape(-1, 2, 2)[..., ::-1], 1 - segments[:, [4, 4, 4]]
         panel.add_collection(LineCollection(ends, colors=greys, lw=1, capstyle="round"), False)
         panel.set(title=f"scale={scale}", aspect=1, xticks=[], yticks=[])
+        panel.set(xlim=(0, picture.shape[1]), ylim=(picture.shape[0], 0))
     return figure
 
 

@@ -74,6 +74,17 @@ def test_features_classify_textures_in_any_range(kind, change):
     assert model.score(list(map(change, X_test)), y_test) >= 0.9
 
 
+@wavelets
+def test_features_in_other_units_are_refused(kind):
+    transformer = kind().fit([PHOTO])
+    for image in [PHOTO / 255, PHOTO.astype(np.uint16) * 257]:
+        with pytest.raises(ValueError, match="check_range=False"):
+            transformer.transform([image])
+        assert np.isfinite(kind(check_range=False).fit([PHOTO]).transform([image])).all()
+    for batch in [[np.full((9, 9), 0.5)], [PHOTO // 64, PHOTO], [PHOTO * np.nan], [PHOTO // 4]]:
+        assert len(transformer.transform(batch)) == len(batch)
+
+
 def test_a_search_chooses_among_transformers():
     pipeline = make_pipeline(HaarTransformer(), StandardScaler(), SVC())
     steps = [HaarTransformer(2), DTCWTTransformer(), GHMTContourExtractor(output="features")]

@@ -14,6 +14,7 @@ from .._foundations import wavelets
 from .._foundations.pyramid import Pyramid
 from .._foundations.threads import thread_map
 from .._methods.subband_statistics import statistic_names, subband_statistics
+from .._methods.value_range import describe_units, sample_values, unit_mismatch
 from .base import MAX_SCALE, ImageEstimator, check_choice, check_number
 from .images import Batch, check_images
 
@@ -35,7 +36,7 @@ class ImageTransformer(TransformerMixin, ImageEstimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the parameters and note the number of channels.
+        """Check the parameters, and note what later images must be like.
 
         Parameters
         ----------
@@ -49,8 +50,11 @@ class ImageTransformer(TransformerMixin, ImageEstimator):
         self
         """
         self._check_parameters()
-        self.n_channels_ = check_images(X).n_channels
+        self._fit(check_images(X))
         return self
+
+    def _fit(self, batch: Batch) -> None:
+        self.n_channels_ = batch.n_channels
 
     def _check_input(self, X: Any) -> Batch:
         check_is_fitted(self)
@@ -91,8 +95,14 @@ class ImageTransformer(TransformerMixin, ImageEstimator):
         return self
 
 
+def _sample_batch(batch: Batch) -> np.ndarray:
+    n_pixels = sum(image.shape[0] * image.shape[1] for image in batch.images)
+    return np.concatenate([sample_values(image, n_pixels) for image in batch.images])
+
+
 class _WaveletTransformer(ImageTransformer):
     n_levels: int | None
+    check_range: bool
     n_jobs: int | None
 
     def _wavelet(self) -> str:
@@ -101,7 +111,22 @@ class _WaveletTransformer(ImageTransformer):
     def _check_parameters(self) -> None:
         check_number("n_levels", self.n_levels, 1, MAX_SCALE, None, whole=True)
         check_choice("output", self.output, ("features", "pyramid"))
+        check_choice("check_range", self.check_range, (True, False))
         self._wavelet()
+
+    def _fit(self, batch: Batch) -> None:
+        super()._fit(batch)
+        # Pyramids read no pixels here: the estimator that takes them has its own check.
+        values = _sample_batch(batch) if self.output == "features" else np.empty(0)
+        self.units_ = describe_units([values]) if len(values) else None
+
+    def _check_units(self, batch: Batch) -> None:
+        # The batch is judged as a whole, since one patch may well be dark.
+        if self.units_ and (mismatch := unit_mismatch(_sample_batch(batch), *self.units_)):
+            raise ValueError(
+                f"X {mismatch}. Rescale it to the training images' range or, if its values are "
+                "right, set check_range=False."
+            )
 
     def _feature_names(self) -> list[str]:
         n_levels = self.n_levels or wavelets.DEFAULT_LEVELS
@@ -122,6 +147,8 @@ class _WaveletTransformer(ImageTransformer):
         """
         batch = self._check_input(X)
         if self.output == "features":
+            if self.check_range:
+                self._check_units(batch)
             n_levels = self.n_levels or wavelets.DEFAULT_LEVELS
             return subband_statistics(batch.images, self._wavelet(), n_levels, self.n_jobs)
         # The batch's views all have a channel axis; a pyramid keeps the user's own shape.
@@ -167,6 +194,8 @@ class HaarTransformer(_WaveletTransformer):
     output : {"features", "pyramid"}, default="features"
         A table with the mean and standard deviation of each subband's magnitudes and of the
         lowpass, or a list of `Pyramid`.
+    check_range : bool, default=True
+        Whether to refuse features of images whose values show other units than in `fit`.
     n_jobs : int or None, default=None
         Threads, counted as in joblib.
 
@@ -174,6 +203,8 @@ class HaarTransformer(_WaveletTransformer):
     ----------
     n_channels_ : int
         Channels of the images seen in `fit`.
+    units_ : tuple or None
+        How large their values were, and whether they were whole. None for pyramids.
 
     Examples
     --------
@@ -186,10 +217,16 @@ class HaarTransformer(_WaveletTransformer):
     """
 
     def __init__(
-        self, n_levels: int | None = None, *, output: str = "features", n_jobs: int | None = None
+        self,
+        n_levels: int | None = None,
+        *,
+        output: str = "features",
+        check_range: bool = True,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_levels = n_levels
         self.output = output
+        self.check_range = check_range
         self.n_jobs = n_jobs
 
     def _wavelet(self) -> str:
@@ -211,6 +248,8 @@ class DTCWTTransformer(_WaveletTransformer):
         The ``dtcwt`` package's filter bank for the first level.
     qshift : str, default="qshift_a"
         Its bank for the other levels: ``"qshift_"`` and then a, b, c, d, 06 or 32.
+    check_range : bool, default=True
+        Whether to refuse features of images whose values show other units than in `fit`.
     n_jobs : int or None, default=None
         Threads, counted as in joblib.
 
@@ -218,6 +257,8 @@ class DTCWTTransformer(_WaveletTransformer):
     ----------
     n_channels_ : int
         Channels of the images seen in `fit`.
+    units_ : tuple or None
+        How large their values were, and whether they were whole. None for pyramids.
 
     Examples
     --------
@@ -241,12 +282,14 @@ class DTCWTTransformer(_WaveletTransformer):
         output: str = "features",
         biort: str = "near_sym_a",
         qshift: str = "qshift_a",
+        check_range: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.n_levels = n_levels
         self.output = output
         self.biort = biort
         self.qshift = qshift
+        self.check_range = check_range
         self.n_jobs = n_jobs
 
     def _wavelet(self) -> str:

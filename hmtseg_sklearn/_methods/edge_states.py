@@ -14,9 +14,9 @@ from . import edge_dictionary as dictionary
 from .channels import to_planes
 from .noise_units import noise_units
 
-TILE_SIZE = 512
+TILE_SIZE = 768
 
-_HALO = 4  # root blocks: about as far as a root's wavelets reach
+_HALO = 3  # root blocks: beyond this, a root's wavelets have next to no weight
 _SCORES_PER_PASS = 1 << 18  # keeps the leaves' scores in cache
 _TEXTURE_WINDOW = 9  # nodes
 _MISFIT = 0.01  # of a node's energy: real edges are not quite the dictionary's
