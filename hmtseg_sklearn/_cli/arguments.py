@@ -87,7 +87,7 @@ def _add_fit(commands: Any) -> None:
     parser.add_argument(
         "--tune",
         action="store_true",
-        help="choose the coarse scale and the priors by cross-validated mean IoU (about 20 fits)",
+        help="choose the coarse scale and the priors by cross-validated mean IoU (about 25 fits)",
     )
     parser.add_argument(
         "--coarse-scale", type=int, metavar="S", help="start from blocks of 2**S pixels a side"

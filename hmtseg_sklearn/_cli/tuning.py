@@ -12,8 +12,13 @@ from ..model_selection import Folds, block_folds, patch_folds
 from .console import percent, print_table, progress
 
 COARSE_SCALES = (2, 3, 4, 5)
-PRIORS = ("weight_prior", "transition_prior", "variance_prior")
-PRIOR_FACTOR = 30
+# The first two are weak by default, so only the last is also tried weaker.
+PRIOR_STEPS = (
+    ("weight_prior", 30),
+    ("transition_prior", 30),
+    ("variance_prior", 30),
+    ("variance_prior", 1 / 30),
+)
 N_SPLITS = 3
 
 
@@ -34,7 +39,10 @@ def tune(segmenter: Any, images: list[np.ndarray], y: list[Any], keep_scale: boo
     defaults = HMTTextureModel().get_params()
     stages = [
         [{"coarse_scale": [scale]} for scale in (segmenter.coarse_scale, *others)],
-        [{f"estimator__{name}": [PRIOR_FACTOR * max(defaults[name], 1.0)]} for name in PRIORS],
+        [
+            {f"estimator__{name}": [round(factor * defaults[name], 1)]}
+            for name, factor in PRIOR_STEPS
+        ],
     ]
     rows, chosen, best = [("candidate", "mean IoU")], [], -np.inf
     with progress(None, "Tuning", N_SPLITS * sum(map(len, stages))) as bar:
