@@ -9,7 +9,7 @@ from sklearn.base import clone
 from .._foundations.labels import UNLABELLED, class_counts
 from .._foundations.threads import thread_map
 from .._methods import rehearsal
-from .._methods.calibration import DEFAULT_WEIGHTS
+from .._methods.calibration import DISTINCT_WEIGHTS, OVERLAPPING_WEIGHTS
 from .._methods.channels import fit_channels, to_planes
 from .._methods.context_maps import describe
 from .._methods.em import Parameters
@@ -28,11 +28,12 @@ from .texture_model import N_PAIRS, HMTTextureModel
 
 LIKELIHOOD = Blend(1.0, 0.0, 1.3)
 LEARNED = [Blend(0.0, 1.0, 0.0), Blend(0.0, 1.0, 0.3), Blend(0.3, 1.0, 1.0), Blend(1.0, 1.0, 1.6)]
-TOLERABLE_ERROR = 0.04  # of likelihoods on their own training labels
+# A held-back stroke lies beside the strokes that trained the network, and would flatter it.
+SCRIBBLED = Blend(1.0, 0.25, 1.3)
+# Of likelihoods on their own training labels. Refitting mends much of what scribbles get wrong.
+TOLERABLE_ERROR, TOLERABLE_SCRIBBLE_ERROR = 0.03, 0.15
 WINDOW_VALUES = 2**26  # in the maps that the network trains on
-SHARE_POWER = 0.85  # below 1, rare classes gain more than common ones lose
-LEAST_SHARE = 0.02
-DEBUG = {}
+LEAST_SHARE = 0.02  # of area, so that a rare class is not swallowed
 
 
 class Options(NamedTuple):
@@ -144,7 +145,7 @@ class Training:
         """Choose between likelihoods and learned evidence, and refit on grown scribbles."""
         evidence, zeros = self.options.evidence, np.zeros(self.n_classes)
         blend = self._with_smoothness(LIKELIHOOD)
-        calibration = np.array(DEFAULT_WEIGHTS)
+        calibration = np.array(DISTINCT_WEIGHTS)
         weighing = Weighing(evidence != "raw", blend, zeros, [], 0.0, zeros, zeros, calibration)
         if evidence == "raw" and self.options.n_refits == 0:
             return weighing
@@ -154,19 +155,22 @@ class Training:
             self.images, self.codes, self.targets.whole, self.n_classes, n_pixels, self.rng
         )
         trials, offsets = self._rehearse(windows)
-        if evidence == "learned" or (evidence == "auto" and self._likelihoods_fail(trials)):
-            return self._learn(windows, weighing._replace(offsets=offsets))
-        for _ in range(self.options.n_refits if any(window.sparse for window in windows) else 0):
+        scribbled = any(w.sparse for w in windows) and not any(w.dense for w in windows)
+        tolerable = TOLERABLE_SCRIBBLE_ERROR if scribbled else TOLERABLE_ERROR
+        if evidence == "learned" or (evidence == "auto" and self._error(trials) > tolerable):
+            return self._learn(windows, weighing._replace(offsets=offsets), scribbled)
+        for _ in range(self.options.n_refits if scribbled else 0):
             trials, offsets = self._rehearse(self._refit(windows, trials))
         return weighing._replace(offsets=offsets)
 
-    def _likelihoods_fail(self, trials: Sequence[Trial]) -> bool:
+    def _error(self, trials: Sequence[Trial]) -> float:
+        """That of smoothed likelihoods on the trials' own labels."""
+
         def count(trial: Trial) -> np.ndarray:
             scores = smooth(trial.costs, LIKELIHOOD.smoothness * 2**GRID_SCALE)
             return rehearsal.count_errors(scores, trial.codes)
 
-        e = DEBUG["gate"] = rehearsal.error(sum(self._run(count, trials)))
-        return e > TOLERABLE_ERROR
+        return rehearsal.error(np.sum(self._run(count, trials), axis=0))
 
     def _refit(self, windows: Sequence[Window], trials: Sequence[Trial]) -> list[Window]:
         """Fit the models again on the scribbles' regions, and return the windows so labelled."""
@@ -185,12 +189,13 @@ class Training:
         self.models = self._fit_models([model.estimator for model in self.models], regions, samples)
         return grown
 
-    def _learn(self, windows: Sequence[Window], weighing: Weighing) -> Weighing:
+    def _learn(self, windows: Sequence[Window], weighing: Weighing, scribbled: bool) -> Weighing:
         """Train the network, then choose its blend and calibration on held-back blocks."""
         log_shares = _log_shares(windows)
         patches = [window for window in windows if window.patch]
         windows = [window for window in windows if not window.patch]
-        windows += mosaic_windows(patches, self.rng) if patches else []
+        if patches:
+            windows += mosaic_windows(patches, self.rng)
         textures = bundle(self.models)
         values = [np.abs(self._planes(sample.pairs[:, 0])) for sample in self.samples]
         limit = 1.5 * float(max(np.quantile(x, 0.99, axis=1).max() for x in values)) + 1
@@ -201,11 +206,17 @@ class Training:
 
         all_costs, all_maps = zip(*self._run(read, windows, "Describing"), strict=True)
         all_codes = [window.codes for window in windows]
-        held = rehearsal.hold_back(all_codes, sum(window.counts for window in windows), self.rng)
+        weighing = weighing._replace(limit=limit, log_shares=log_shares)
+        if scribbled:
+            return weighing._replace(
+                stages=train_network(all_maps, all_codes, all_codes, self.rng, self._run)[0],
+                blend=self._with_smoothness(SCRIBBLED),
+                calibration=np.array(OVERLAPPING_WEIGHTS),
+            )
+        counts = np.sum([window.counts for window in windows], axis=0)
+        held = rehearsal.hold_back(all_codes, counts, self.rng)
         kept = [np.where(mask, UNLABELLED, x) for x, mask in zip(all_codes, held, strict=True)]
-        counts = sum(class_counts(codes, self.n_classes) for codes in kept)
-        stages, all_scores = train_network(all_maps, kept, counts, self.rng, self._run)
-
+        stages, all_scores = train_network(all_maps, all_codes, kept, self.rng, self._run)
         trials = [
             Trial(costs, block_codes(np.where(mask, codes, UNLABELLED), GRID_SCALE))
             for costs, codes, mask in zip(all_costs, all_codes, held, strict=True)
@@ -215,18 +226,13 @@ class Training:
         all_scores = [scores + column(log_shares) for scores in all_scores]
         blend, calibration = rehearsal.choose_blend(blends, trials, all_scores, self._run)
         return weighing._replace(
-            blend=blend,
-            stages=stages if blend.learned else [],
-            limit=limit,
-            log_shares=log_shares,
-            calibration=weighing.calibration if calibration is None else calibration,
+            stages=stages if blend.learned else [], blend=blend, calibration=calibration
         )
 
 
 def _log_shares(windows: Sequence[Window]) -> np.ndarray:
     """The classes' shares of area, which only dense masks show."""
-    dense = [window.counts for window in windows if not (window.patch or window.sparse)]
-    counts = sum(dense, np.zeros(len(windows[0].counts)))
+    counts = np.sum([window.counts * window.dense for window in windows], axis=0)
     if not counts.all():
         return np.zeros(len(counts))
-    return SHARE_POWER * np.log(np.maximum(counts / counts.sum(), LEAST_SHARE))
+    return np.log(np.maximum(counts / counts.sum(), LEAST_SHARE))

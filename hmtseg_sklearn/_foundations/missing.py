@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from .labels import sum_children
+
 FILL_LEVELS = 4
 
 
 def missing_pixels(image: np.ndarray) -> np.ndarray | None:
     """Where an ``(H, W, C)`` image is NaN or masked in any channel; None if nowhere."""
-    data, missing = np.ma.getdata(image), np.ma.getmask(image)
+    data, missing = np.ma.getdata(image), np.asarray(np.ma.getmask(image))
     if data.dtype.kind == "f" and np.isnan(data.min()):
         missing = missing | np.isnan(data)
     return np.asarray(missing.any(axis=2)) if missing.any() else None
@@ -22,10 +24,7 @@ def fill_missing(planes: np.ndarray, missing: np.ndarray, fallback: float = 0.0)
     planes[:, missing] = 0
     levels = [np.concatenate([planes, ~missing[None]], dtype=planes.dtype)]
     for _ in range(FILL_LEVELS):
-        sums = levels[-1]
-        sums = np.pad(sums, [(0, 0), (0, sums.shape[1] % 2), (0, sums.shape[2] % 2)])
-        sums = sums[:, 0::2] + sums[:, 1::2]
-        levels.append(sums[:, :, 0::2] + sums[:, :, 1::2])
+        levels.append(sum_children(levels[-1]))
     rows, columns = np.nonzero(missing)
     for level, sums in enumerate(levels[1:], 1):
         blocks = sums[:, rows >> level, columns >> level]

@@ -11,8 +11,10 @@ from scipy.optimize import minimize
 
 from .._foundations.grids import argmax, blur, softmax
 
-# For likelihoods under the default smoothness, fitted on texture mosaics.
-DEFAULT_WEIGHTS = (0.0, 0.3, 2.0, 3.0)
+# For where no labels near boundaries can be held back. The first were fitted on texture mosaics,
+# and the second on scribbled micrographs and aerial scenes, whose classes overlap.
+DISTINCT_WEIGHTS = (0.03, 0.36, 2.6, 2.7)
+OVERLAPPING_WEIGHTS = (0.09, 0.29, 0.4, 1.0)
 
 
 def cues(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def describe(evidence: Evidence, limit: float) -> np.ndarray:
         [
             np.clip(np.concatenate([evidence.brightness, *extremes]), -limit, limit),
             np.log(np.concatenate([block_means(energy, 1), coarse_energy]) + 2 * _FAINT),
-            evidence.costs - evidence.costs.mean(axis=0),
+            *(costs - costs.mean(axis=0) for costs in (evidence.costs, evidence.tone_costs)),
         ]
     )
     out = np.empty((len(STEPS) + 1, len(plain) + 4, *plain.shape[1:]), np.float32)

@@ -14,7 +14,7 @@ from .pixel_mixture import pixel_log_likelihoods
 
 GRID_SCALE = 2  # of the blocks on which evidence is weighed and smoothed
 SOFTENING = 5.0  # nats
-LEVEL_WEIGHTS = (1.0, 1.2, 0.6)  # coarse nodes see across boundaries; any deeper repeat the last
+LEVEL_WEIGHTS = (0.8, 1.4, 0.9)  # the finest drifts most with focus; deeper ones repeat the last
 TONE_WEIGHT = 0.4
 
 
@@ -79,11 +79,16 @@ class Evidence:
         return block_means(self.levels[0].scaling, GRID_SCALE - 1) / 2
 
     @cached_property
-    def costs(self) -> np.ndarray:
-        """Robust costs on `GRID_SCALE`: of each block's tone, and of what each node adds."""
+    def tone_costs(self) -> np.ndarray:
+        """Robust costs of the blocks' `brightness`, which the trees take as given."""
         tones = self.brightness.reshape(len(self.planes), -1)
         costs = soften(pixel_log_likelihoods(tones, self.textures.tones), TONE_WEIGHT)
-        costs = costs.reshape(-1, *self.brightness.shape[1:])
+        return costs.reshape(-1, *self.brightness.shape[1:])
+
+    @cached_property
+    def costs(self) -> np.ndarray:
+        """Robust costs on `GRID_SCALE`: of each block's tone, and of what each node adds."""
+        costs = self.tone_costs.copy()
         for level, blocks in enumerate(self.maps):
             added = blocks - sum_children(self.maps[level - 1]) if level else blocks
             weight = LEVEL_WEIGHTS[min(level, len(LEVEL_WEIGHTS) - 1)]

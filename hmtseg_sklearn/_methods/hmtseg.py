@@ -2,8 +2,8 @@
 
 A block's context is its parent's label and the commonest label in the parent's 3×3 neighbourhood.
 The chance of each class in each context is fitted to the image being segmented. Left free, that EM
-explains noisy fine likelihoods by flattening the tables, and does worse than the raw map. So the
-tables are tied across classes, and a prior holds them near "keep the label of the context".
+explains noisy fine likelihoods by flattening the tables, and gains little on the raw map. So the
+tables are tied across classes, and a prior holds them near "take the neighbourhood's label".
 """
 
 import numpy as np
@@ -12,11 +12,10 @@ from .._foundations.grids import argmax, softmax
 from .._foundations.labels import neighbour_counts, upsample
 
 N_STEPS = 3
-PRIOR_SHARE = 4.0  # the prior's pseudo-counts over the number of blocks
+PRIOR_SHARE = 100.0  # the prior's pseudo-counts over the number of blocks
 # The prior's shares of: the parent's label, the majority's label, and all other labels.
-AGREED = np.array([0.999, 0.0, 0.001])
-DISPUTED = np.array([0.3, 0.69, 0.01])
-TEMPER = 1.0
+AGREED = np.array([1 - 1e-6, 0.0, 1e-6])
+DISPUTED = np.array([0.01, 0.9899, 1e-4])
 
 
 def hmtseg_step(parent_labels: np.ndarray, log_likelihoods: np.ndarray) -> np.ndarray:

@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier
 
 from .._foundations.grids import softmax
+from .._foundations.labels import class_counts
 from .context_maps import pooled
 from .evidence import GRID_SCALE
 
-N_STAGES = 2
 N_HIDDEN = 64
 N_SAMPLES = 60_000
 N_ROUNDS = 16  # each passes over a quarter of the samples
@@ -61,34 +61,32 @@ def apply_network(maps: np.ndarray, stages: Sequence[Stage]) -> np.ndarray:
 def train_network(
     all_maps: Sequence[np.ndarray],
     all_codes: Sequence[np.ndarray],
-    counts: np.ndarray,
+    kept_codes: Sequence[np.ndarray],
     rng: np.random.Generator,
     run: Callable[..., list],
 ) -> tuple[list[Stage], list[np.ndarray]]:
-    """The stages, and their scores on each window. ``counts`` is each class's labelled pixels.
+    """The stages, and the first one's scores on each window. ``run`` maps a function over a list.
 
-    ``run`` maps a function over a list.
+    The first stage sees ``kept_codes`` alone, so its scores elsewhere are an honest test. The
+    second sees all the labels.
     """
-    # Square roots give a rare class enough samples, without repeating its few pixels too often.
-    shares = np.sqrt(counts) / np.sqrt(counts).sum()
-    shares = np.maximum(shares, 0.1 / len(counts))
-    rates = min(N_SAMPLES, 2 * counts.sum()) * shares / counts
-    stages, inputs = [], [[maps] for maps in all_maps]
-    while True:
-        stages.append(_train_stage(*_draw(inputs, all_codes, rates, rng), rng))
-        scores = run(lambda maps: _forward(maps, stages[-1]), inputs)
-        if len(stages) == N_STAGES:
-            return stages, scores
-        inputs = run(lambda pair: _with_context(*pair), list(zip(all_maps, scores, strict=True)))
+    first = _train_stage(*_draw([[maps] for maps in all_maps], kept_codes, rng), rng)
+    all_scores = run(lambda maps: _forward([maps], first), all_maps)
+    inputs = run(lambda pair: _with_context(*pair), list(zip(all_maps, all_scores, strict=True)))
+    return [first, _train_stage(*_draw(inputs, all_codes, rng), rng)], all_scores
 
 
 def _draw(
     inputs: Sequence[Sequence[np.ndarray]],
     all_codes: Sequence[np.ndarray],
-    rates: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Samples, their classes and their windows; each class's pixels are drawn at its rate."""
+    """Samples, their classes and their windows."""
+    n_classes = max(int(codes.max()) for codes in all_codes) + 1
+    counts = np.sum([class_counts(codes, n_classes) for codes in all_codes], axis=0)
+    # Square roots give a rare class enough samples, without repeating its few pixels too often.
+    shares = np.maximum(np.sqrt(counts) / np.sqrt(counts).sum(), 0.1 / n_classes)
+    rates = min(N_SAMPLES, 2 * counts.sum()) * shares / counts
     samples, classes = [], []
     for maps, codes in zip(inputs, all_codes, strict=True):
         places = [np.flatnonzero(codes == code) for code in range(len(rates))]

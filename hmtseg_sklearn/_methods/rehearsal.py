@@ -8,12 +8,11 @@ from scipy import ndimage
 
 from .._foundations.grids import argmax
 from .._foundations.labels import CODE_DTYPE, UNLABELLED, confusion, spatial_folds, upsample
-from .calibration import cues, fit_weights
+from .calibration import OVERLAPPING_WEIGHTS, cues, fit_weights
 from .evidence import GRID_SCALE
 from .smoothing import FORBIDDEN, Blend, blend_costs, smooth
 
 OFFSET_SHARE = 0.5
-EROSION = 1  # blocks
 HELD_BLOCK = 64  # pixels
 N_FOLDS = 8
 N_CALIBRATION_SAMPLES = 20_000
@@ -63,7 +62,7 @@ def count_errors(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 
 def grow_scribbles(trial: Trial, codes: np.ndarray, smoothness: float) -> np.ndarray:
-    """Pixel codes that add the interiors of the regions that the scribbles lie in."""
+    """Pixel codes that add the regions that the scribbles lie in."""
     classes = np.arange(len(trial.costs))[:, None, None]
     seeds = trial.codes == classes
     labels = argmax(smooth(trial.costs - FORBIDDEN * seeds, smoothness * 2**GRID_SCALE))
@@ -74,9 +73,7 @@ def grow_scribbles(trial: Trial, codes: np.ndarray, smoothness: float) -> np.nda
         seeded = np.bincount(regions[own], minlength=n_regions + 1) > 0
         seeded[0] = False
         grown[seeded[regions]] = code
-    side = 2 * EROSION + 1
-    interior = ndimage.minimum_filter(labels, side) == ndimage.maximum_filter(labels, side)
-    grown = upsample(np.where(interior, grown, UNLABELLED), codes.shape, 2**GRID_SCALE)
+    grown = upsample(grown, codes.shape, 2**GRID_SCALE)
     return np.where(codes == UNLABELLED, grown, codes)
 
 
@@ -97,21 +94,22 @@ def choose_blend(
     trials: Sequence[Trial],
     all_scores: Sequence[np.ndarray],
     run: Callable[..., list],
-) -> tuple[Blend, np.ndarray | None]:
+) -> tuple[Blend, np.ndarray]:
     """The best of ``blends`` on the trials' held-back codes, and the weights that calibrate it.
 
     A later blend must be clearly better than an earlier one to replace it.
     """
     pairs = [pair for pair in zip(trials, all_scores, strict=True) if (pair[0].codes >= 0).any()]
     if not pairs:
-        return blends[0], None
+        return blends[0], np.array(OVERLAPPING_WEIGHTS)
 
     def solve(blend: Blend, pair: tuple[Trial, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         costs = blend_costs(blend, pair[0].costs, pair[1])
         return costs, smooth(costs, blend.smoothness * 2**GRID_SCALE)
 
     def judge(blend: Blend) -> float:
-        return error(sum(count_errors(solve(blend, pair)[1], pair[0].codes) for pair in pairs))
+        counts = [count_errors(solve(blend, pair)[1], pair[0].codes) for pair in pairs]
+        return error(np.sum(counts, axis=0))
 
     errors = np.array(run(judge, blends))
     best = blends[int(np.argmin(errors * (1 + 0.03 * np.arange(len(blends)))))]

@@ -10,14 +10,14 @@ from .._foundations.grids import argmax, enlarge, grid_shape, interpolate, softm
 from .._foundations.labels import upsample
 from .calibration import agreeing_softmax, calibrated_scores
 from .context_maps import describe
-from .evidence import GRID_SCALE, Evidence, rescale
+from .evidence import GRID_SCALE, Evidence, rescale, soften
 from .hmtseg import hmtseg_step
 from .network import Stage, apply_network
 from .refinement import Fused, children_of, keep_near_boundary, near_boundary, refine
 from .smoothing import Blend, blend_costs, smooth
 
-SHARPNESS = 4.0  # of smooth scores against equation 13's prior, which follows the block grid
-FINE = PIX = 0.0
+SHARPNESS = 16.0  # smooth scores must outweigh equation 13's prior, which follows the block grid
+PIXEL_WEIGHT = 12.0  # on that scale, lets a pixel's own value move a boundary by a pixel or two
 
 
 class Weighing(NamedTuple):
@@ -96,19 +96,10 @@ class Segmentation:
         if scale >= GRID_SCALE:
             return SHARPNESS * self._smooth(scale, parent_labels)[:, rows, columns]
         scores, on = self.field
-        out = SHARPNESS * interpolate(scores, rows, columns, 2 ** (on - scale))
-        if FINE:
-            from .._foundations.grids import blur
-            from .evidence import soften
-
-            out -= FINE * interpolate(
-                blur(soften(self.evidence.maps[0], 1)), rows, columns, 2 ** (1 - scale)
-            )
-        if PIX and scale == 0:
-            from .evidence import soften
-
-            out -= PIX * soften(self.evidence.raw_at(0, rows, columns), 1)
-        return out
+        scores = SHARPNESS * interpolate(scores, rows, columns, 2 ** (on - scale))
+        if scale == 0:
+            scores -= soften(self.evidence.raw_at(0, rows, columns), PIXEL_WEIGHT)
+        return scores
 
     def scales(self, everywhere: bool = False) -> Iterator[Scale]:
         """Each scale's result, coarse to fine. ``everywhere`` visits the settled blocks too."""

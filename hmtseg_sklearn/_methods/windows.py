@@ -26,6 +26,10 @@ class Window(NamedTuple):
         """Whether it is scribbled, so that its labels' shares are not shares of area."""
         return not self.patch and 2 * self.counts.sum() < self.codes.size
 
+    @property
+    def dense(self) -> bool:
+        return not self.patch and not self.sparse
+
 
 def choose_windows(
     images: Sequence[np.ndarray],
