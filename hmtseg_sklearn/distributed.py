@@ -1,31 +1,31 @@
 """Segmenting an image that is held as a Dask array. Needs the ``dask`` extra."""
 
 from copy import copy
-from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
-from dask.array.overlap import ensure_minimum_chunksize, overlap
+from dask.array.overlap import overlap
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 
 from ._estimators.base import check_choice
 from ._estimators.images import check_image_shape, check_images
+from ._estimators.segmenter import MAX_TILE_SIZE
 from ._estimators.wrappers import apply_transformers, split_model
-from ._foundations.tiles import make_tile
+from ._foundations.tiles import Window
 from ._methods.value_range import sample_values
 
 __all__ = ["predict"]
 
 
 def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
-    """Lazily segment one image, chunk by chunk, with the result of segmenting it whole.
+    """Lazily segment one image, tile by tile, with exactly the result of ``model.predict``.
 
-    Each chunk is segmented with a margin from its neighbours, on one thread, so that the
+    Each tile is segmented with a margin from its neighbours, on one thread, so that the
     scheduler alone sets how many cores are used. Unless the segmenter's ``check_range`` is
     False, the image is read twice: first to judge its range of values, then to segment it.
 
@@ -34,8 +34,7 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
     model : fitted segmenter, or a pipeline or search that ends in one
         A pipeline's other steps must be wavelet transformers, or work pixel by pixel.
     image : dask.array.Array of shape (H, W) or (H, W, C)
-        Chunks may have any sizes; around 2048 pixels a side is efficient. NaN and masked pixels
-        are missing.
+        Chunks may have any sizes. NaN and masked pixels are missing.
     method : {"predict", "predict_proba"}, default="predict"
 
     Returns
@@ -69,9 +68,12 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
     blank = np.zeros((64, 64, *image.shape[2:]), image.dtype)
     [sample] = getattr(serial, method)(apply_transformers(transformers, [blank]))
 
-    # Chunks start anywhere, so the margin must also reach back to the model's block grid.
-    margin = segmenter.halo_ + segmenter.block_size_
-    sizes = [ensure_minimum_chunksize(min(margin, sum(axis)), axis) for axis in image.chunks[:2]]
+    # The segmenter's own tiles, so that the labels do not depend on the image's chunks.
+    tiles = segmenter._tiles(image.shape)
+    serial.set_params(tile_size=MAX_TILE_SIZE)
+    margin = segmenter.halo_
+    starts = [sorted({tile.core[axis].start for tile in tiles}) for axis in (0, 1)]
+    sizes = [tuple(np.diff([*starts[axis], image.shape[axis]]).tolist()) for axis in (0, 1)]
     pixels = image.rechunk((*sizes, *image.shape[2:]))
     if segmenter.check_range:
         pixels = _read_after(pixels, _check_range(pixels, transformers, segmenter))
@@ -82,8 +84,8 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
         padded,
         _share((transformers, serial)),
         method=method,
-        spans=[list(pairwise(np.cumsum([0, *axis]).tolist())) for axis in sizes],
-        margin=margin,
+        cores=_share([tile.inner for tile in tiles]),
+        n_across=len(sizes[1]),
         chunks=(*sizes, *sample.shape[2:]),
         drop_axis=[2] if image.ndim > sample.ndim else [],
         new_axis=[2] if image.ndim < sample.ndim else None,
@@ -101,18 +103,13 @@ def _predict_chunk(
     padded: np.ndarray,
     model: tuple[list[Any], Any],
     method: str,
-    spans: list[list[tuple[int, int]]],
-    margin: int,
+    cores: list[Window],
+    n_across: int,
     block_id: tuple[int, ...],
 ) -> np.ndarray:
     transformers, segmenter = model
-    core = slice(*spans[0][block_id[0]]), slice(*spans[1][block_id[1]])
-    shape = spans[0][-1][1], spans[1][-1][1]
-    tile = make_tile(core, shape, segmenter.halo_, segmenter.block_size_)
-    origins = [max(part.start - margin, 0) for part in core]
-    window = [slice(o.start - n, o.stop - n) for o, n in zip(tile.outer, origins, strict=True)]
-    [result] = getattr(segmenter, method)(apply_transformers(transformers, [padded[*window]]))
-    return np.ascontiguousarray(result[tile.inner])
+    [result] = getattr(segmenter, method)(apply_transformers(transformers, [padded]))
+    return np.ascontiguousarray(result[cores[block_id[0] * n_across + block_id[1]]])
 
 
 def _check_range(pixels: da.Array, transformers: list[Any], segmenter: Any) -> Any:

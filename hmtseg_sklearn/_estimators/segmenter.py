@@ -1,6 +1,6 @@
 """The pixel classifier."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +24,8 @@ from .segmenter_training import ClassModel, Options, Training, bundle
 from .targets import check_targets, label_table
 from .texture_model import HMTTextureModel
 
-SMOOTHING_REACH = 96  # pixels, past which the Potts prior changes under one label in a thousand
+MAX_TILE_SIZE = 2**20
+SMOOTHING_REACH = 96  # pixels; the Potts prior reaches further only where classes nearly tie
 
 
 class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
@@ -81,7 +82,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     smoothness_ : float
     n_channels_ : int
     halo_, block_size_ : int
-        A chunk of an image needs this margin, and corners at multiples of this size.
+        Each tile is read with this margin, and has its corners at multiples of this size.
 
     Examples
     --------
@@ -192,7 +193,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         # Plain containers, so that a saved model names no private class.
         self.pixel_mixtures_ = [model.pixels._asdict() for model in training.models]
         self.tone_mixtures_ = [model.tones._asdict() for model in training.models]
-        self.weighing_ = weighing._asdict() | {
+        self.weighing_: dict[str, Any] = weighing._asdict() | {
             "blend": weighing.blend._asdict(),
             "stages": [stage._asdict() for stage in weighing.stages],
         }
@@ -268,8 +269,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         right = total = 0
         for codes, labels in zip(all_codes, predictions, strict=True):
             known = (codes != UNLABELLED) & (labels != self.missing_label_)
-            right += np.count_nonzero(classes[codes[known]] == labels[known])
-            total += np.count_nonzero(known)
+            right += int(np.count_nonzero(classes[codes[known]] == labels[known]))
+            total += int(np.count_nonzero(known))
         if total == 0:
             raise ValueError("y labels no pixel that is not missing, so there is nothing to score.")
         return right / total
@@ -295,6 +296,13 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         smoothed = SMOOTHING_REACH * (self.smoothness_ > 0)
         return round_up(int(max(reach + learned, smoothed)), self.block_size_)
 
+    def _tiles(self, shape: tuple[int, ...]) -> list[Tile]:
+        """The tiles of an image. Each core is wider than the halo, unless it spans the image."""
+        halo, block = self.halo_, self.block_size_
+        # A tile's memory grows with the classes.
+        size = int(self.tile_size * min(1, np.sqrt(32 / len(self.classes_))))
+        return make_tiles(shape, max(size, 2 * (halo + block)), halo, block)
+
     def _check_parameters(self) -> HMTTextureModel:
         """Returns the estimator to clone."""
         check_number("coarse_scale", self.coarse_scale, 0, MAX_SCALE, whole=True)
@@ -303,7 +311,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         check_choice("evidence", self.evidence, ["auto", "robust", "learned", "raw"])
         check_number("smoothness", self.smoothness, 0, 1000, "auto", whole=False)
         check_number("n_refits", self.n_refits, 0, 100, whole=True)
-        check_number("tile_size", self.tile_size, 16, 2**20, whole=True)
+        check_number("tile_size", self.tile_size, 16, MAX_TILE_SIZE, whole=True)
         estimator = HMTTextureModel() if self.estimator is None else self.estimator
         if not isinstance(estimator, HMTTextureModel):
             raise ValueError(f"estimator must be an HMTTextureModel or None; got {estimator!r}.")
@@ -342,22 +350,20 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             stages=[Stage(**stage) for stage in self.weighing_["stages"]],
         )
         fusion = Fusion(self.fusion, int(self.coarse_scale), int(self.finest_scale), weighing)
-        # A tile's memory grows with the classes.
-        size = int(self.tile_size * min(1, np.sqrt(32 / len(self.classes_))))
-        grid = size, self.halo_, self.block_size_
 
         def run(job: tuple[int, Tile]) -> None:
             index, tile = job
             evidence = Evidence(batch.images[index][tile.outer], textures)
             write(index, tile, Segmentation(evidence, fusion))
 
-        images: Sequence[np.ndarray] = batch.images
-        jobs = [(i, tile) for i, x in enumerate(images) for tile in make_tiles(x.shape, *grid)]
+        jobs = [(i, tile) for i, x in enumerate(batch.images) for tile in self._tiles(x.shape)]
         thread_map(run, jobs, self.n_jobs, "Segmenting" if self.verbose else None)
 
     def _write_labels(
         self, out: np.ndarray, tile: Tile, codes: np.ndarray, missing: np.ndarray | None
     ) -> None:
-        out[tile.core] = self.labels_.take(codes[tile.inner])
+        core, codes = out[tile.core], codes[tile.inner]
+        for row in range(0, len(core), 32):  # `take` widens its indices, so keep them in cache
+            core[row : row + 32] = self.labels_.take(codes[row : row + 32], mode="clip")
         if missing is not None:
-            out[tile.core][missing[tile.inner]] = self.missing_label_
+            core[missing[tile.inner]] = self.missing_label_

@@ -81,7 +81,17 @@ class Training:
         self.samples = [sample_pixels(part, N_PAIRS, rng) for part in regions]
         self.channels = fit_channels([sample.pairs for sample in self.samples])
         self.layout = template._choose_layout(batch, self.channels, options.coarse_scale)
-        self.models = self._fit_models([clone(template) for _ in regions], regions, self.samples)
+        n_maps = 4 * (3 * self.n_classes + 2 * self.layout.n_components + 7)
+        n_pixels = (WINDOW_VALUES << 2 * GRID_SCALE) // n_maps
+        self.windows = choose_windows(
+            self.images, self.codes, targets.whole, self.n_classes, n_pixels, rng
+        )
+        self.scribbled = any(w.sparse for w in self.windows) and not any(
+            w.dense for w in self.windows
+        )
+        self.n_refits = options.n_refits * self.scribbled
+        estimators = [clone(template) for _ in regions]
+        self.models = self._fit_models(estimators, regions, self.samples, self.n_refits > 0)
 
     def _run(self, function: Callable[..., Any], jobs: Sequence[Any], title: str = "") -> list:
         return thread_map(function, jobs, self.options.n_jobs, title * self.options.verbose or None)
@@ -106,6 +116,7 @@ class Training:
         estimators: Sequence[HMTTextureModel],
         regions: Sequence[Sequence[Region]],
         samples: Sequence[Pixels],
+        draft: bool,
     ) -> list[ClassModel]:
         """Fit each class's estimator, starting from where it is if it has been fitted."""
         rngs = self.rng.spawn(self.n_classes)
@@ -118,10 +129,13 @@ class Training:
                 rngs[code],
                 self.names[code],
                 self.options.augment,
+                draft,
                 warm_start=hasattr(estimators[code], "weights_"),
             )
-            values = samples[code].pairs[:, 0], samples[code].block_means
-            return ClassModel(estimator, *(fit_pixel_mixture(self._planes(x)) for x in values))
+            tones = fit_pixel_mixture(self._planes(samples[code].block_means))
+            # Rehearsals never reach single pixels.
+            pixels = tones if draft else fit_pixel_mixture(self._planes(samples[code].pairs[:, 0]))
+            return ClassModel(estimator, pixels, tones)
 
         return self._run(fit, range(self.n_classes), "Fitting textures")
 
@@ -147,20 +161,19 @@ class Training:
         blend = self._with_smoothness(LIKELIHOOD)
         calibration = np.array(DISTINCT_WEIGHTS)
         weighing = Weighing(evidence != "raw", blend, zeros, [], 0.0, zeros, zeros, calibration)
-        if evidence == "raw" and self.options.n_refits == 0:
+        if evidence == "raw" and self.n_refits == 0:
             return weighing
-        n_maps = 4 * (2 * self.n_classes + 2 * self.layout.n_components + 7)
-        n_pixels = (WINDOW_VALUES << 2 * GRID_SCALE) // n_maps
-        windows = choose_windows(
-            self.images, self.codes, self.targets.whole, self.n_classes, n_pixels, self.rng
-        )
-        trials, offsets = self._rehearse(windows)
-        scribbled = any(w.sparse for w in windows) and not any(w.dense for w in windows)
-        tolerable = TOLERABLE_SCRIBBLE_ERROR if scribbled else TOLERABLE_ERROR
+        trials, offsets = self._rehearse(self.windows)
+        tolerable = TOLERABLE_SCRIBBLE_ERROR if self.scribbled else TOLERABLE_ERROR
         if evidence == "learned" or (evidence == "auto" and self._error(trials) > tolerable):
-            return self._learn(windows, weighing._replace(offsets=offsets), scribbled)
-        for _ in range(self.options.n_refits if scribbled else 0):
-            trials, offsets = self._rehearse(self._refit(windows, trials))
+            if self.n_refits:  # growing would spread the errors, so finish on the scribbles alone
+                self._refit(self.images, self.codes, draft=False)
+                _, offsets = self._rehearse(self.windows)
+            return self._learn(weighing._replace(offsets=offsets))
+        for n_left in reversed(range(self.n_refits)):
+            grown = self._run(_grow, list(zip(self.windows, trials, strict=True)))
+            self._refit([w.image for w in grown], [w.codes for w in grown], draft=n_left > 0)
+            trials, offsets = self._rehearse(grown)
         return weighing._replace(offsets=offsets)
 
     def _error(self, trials: Sequence[Trial]) -> float:
@@ -172,28 +185,19 @@ class Training:
 
         return rehearsal.error(np.sum(self._run(count, trials), axis=0))
 
-    def _refit(self, windows: Sequence[Window], trials: Sequence[Trial]) -> list[Window]:
-        """Fit the models again on the scribbles' regions, and return the windows so labelled."""
-
-        def grow(index: int) -> Window:
-            window = windows[index]
-            if not window.sparse:
-                return window
-            seeds = trials[index]._replace(codes=block_codes(window.codes, GRID_SCALE))
-            codes = rehearsal.grow_scribbles(seeds, window.codes, LIKELIHOOD.smoothness)
-            return window._replace(codes=without_missing(window.image, codes))
-
-        grown = self._run(grow, range(len(windows)))
-        regions = self._regions([w.image for w in grown], [w.codes for w in grown])
+    def _refit(
+        self, images: Sequence[np.ndarray], all_codes: Sequence[np.ndarray], draft: bool
+    ) -> None:
+        regions = self._regions(images, all_codes)
         samples = [sample_pixels(part, N_PAIRS, self.rng) for part in regions]
-        self.models = self._fit_models([model.estimator for model in self.models], regions, samples)
-        return grown
+        estimators = [model.estimator for model in self.models]
+        self.models = self._fit_models(estimators, regions, samples, draft)
 
-    def _learn(self, windows: Sequence[Window], weighing: Weighing, scribbled: bool) -> Weighing:
+    def _learn(self, weighing: Weighing) -> Weighing:
         """Train the network, then choose its blend and calibration on held-back blocks."""
-        log_shares = _log_shares(windows)
-        patches = [window for window in windows if window.patch]
-        windows = [window for window in windows if not window.patch]
+        log_shares = _log_shares(self.windows)
+        patches = [window for window in self.windows if window.patch]
+        windows = [window for window in self.windows if not window.patch]
         if patches:
             windows += mosaic_windows(patches, self.rng)
         textures = bundle(self.models)
@@ -207,7 +211,7 @@ class Training:
         all_costs, all_maps = zip(*self._run(read, windows, "Describing"), strict=True)
         all_codes = [window.codes for window in windows]
         weighing = weighing._replace(limit=limit, log_shares=log_shares)
-        if scribbled:
+        if self.scribbled:
             return weighing._replace(
                 stages=train_network(all_maps, all_codes, all_codes, self.rng, self._run)[0],
                 blend=self._with_smoothness(SCRIBBLED),
@@ -228,6 +232,15 @@ class Training:
         return weighing._replace(
             stages=stages if blend.learned else [], blend=blend, calibration=calibration
         )
+
+
+def _grow(pair: tuple[Window, Trial]) -> Window:
+    window, trial = pair
+    if not window.sparse:
+        return window
+    seeds = trial._replace(codes=block_codes(window.codes, GRID_SCALE))
+    codes = rehearsal.grow_scribbles(seeds, window.codes, LIKELIHOOD.smoothness)
+    return window._replace(codes=without_missing(window.image, codes))
 
 
 def _log_shares(windows: Sequence[Window]) -> np.ndarray:

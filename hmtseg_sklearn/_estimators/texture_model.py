@@ -17,7 +17,7 @@ from .._foundations.tiles import Tile, make_tiles
 from .._methods.channels import Channels, fit_channels, to_planes
 from .._methods.em import Parameters, Settings, fit_em
 from .._methods.emissions import Layout, decompose
-from .._methods.likelihood import at_scale, block_log_likelihoods, make_bank, observed_nodes
+from .._methods.likelihood import at_scale, join_strips, make_bank, observed_nodes, strips
 from .._methods.sampling import sample_planes
 from .._methods.training_trees import Region, sample_pixels, sample_trees, without_missing
 from .base import MAX_SCALE, ImageEstimator, check_choice, check_number, generator
@@ -28,6 +28,8 @@ MAX_LEVELS = 8
 MAX_TRAINING_PIXELS = 2**24
 MAX_SAMPLED_PIXELS = 2**28
 N_PAIRS = 2048
+DRAFT = 3  # how many times fewer pixels a draft takes
+TOLERANCES = {"conditional": 3e-3, "gaussian": 1e-4}
 TILE_SIZE = 1024
 
 
@@ -36,7 +38,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
 
     Parameters
     ----------
-    n_states : int, default=8
+    n_states : int, default=6
         Hidden states of a node, up to 64. The paper has 2.
     n_levels : int or None, default=None
         Levels of the tree, up to 8. None takes the pyramid's, if it has a depth, and otherwise 3;
@@ -60,8 +62,9 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         Larger training sets are sampled down to about this many pixels.
     max_iter : int, default=200
         The most EM iterations.
-    tol : float, default=0.001
-        EM stops when an iteration gains less than this, in nats per coefficient.
+    tol : float or None, default=None
+        EM stops when iterations gain less than this, in nats per coefficient. None is 0.003 for
+        conditional emissions, and 0.0001 for Gaussian ones, which have far less to gain.
     n_jobs : int or None, default=None
         Threads for scoring; -1 is all cores.
     random_state : int, RandomState or None, default=0
@@ -99,7 +102,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
 
     def __init__(
         self,
-        n_states: int = 8,
+        n_states: int = 6,
         *,
         n_levels: int | None = None,
         wavelet: str | None = None,
@@ -110,7 +113,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         variance_prior: float = 40.0,
         max_pixels: int = 50_000,
         max_iter: int = 200,
-        tol: float = 1e-3,
+        tol: float | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -198,8 +201,9 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         check_number("n_levels", self.n_levels, 1, MAX_LEVELS, None, whole=True)
         check_choice("emission", self.emission, ["conditional", "gaussian"])
         check_choice("dependence", self.dependence, ["tree", "none"])
-        for name in ["weight_prior", "transition_prior", "variance_prior", "tol"]:
+        for name in ["weight_prior", "transition_prior", "variance_prior"]:
             check_number(name, getattr(self, name), 0, 1e12, whole=False)
+        check_number("tol", self.tol, 0, 1e12, None, whole=False)
         check_number("max_pixels", self.max_pixels, 4, MAX_TRAINING_PIXELS, whole=True)
         check_number("max_iter", self.max_iter, 1, 10**6, whole=True)
 
@@ -225,9 +229,13 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         rng: np.random.Generator,
         name: str,
         augment: bool = False,
+        draft: bool = False,
         warm_start: bool = False,
     ) -> Self:
-        trees, lowpass = sample_trees(regions, channels, layout, self.max_pixels, augment, rng)
+        """A ``draft`` is a quick fit that a later one, with ``warm_start``, will finish."""
+        tol = TOLERANCES[self.emission] if self.tol is None else self.tol
+        n_pixels = self.max_pixels // DRAFT**draft
+        trees, lowpass = sample_trees(regions, channels, layout, n_pixels, augment, rng)
         if not trees.observed[0].any():
             raise ValueError(
                 f"{name} covers no 2×2 block that is clear of missing pixels, "
@@ -235,7 +243,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             )
         priors = self.weight_prior, self.transition_prior, self.variance_prior
         independent = self.dependence == "none"
-        settings = Settings(int(self.n_states), independent, *priors, self.max_iter, self.tol)
+        settings = Settings(int(self.n_states), independent, *priors, self.max_iter, tol * 2**draft)
         fit = fit_em(trees, settings, self._parameters() if warm_start else None)
         self.weights_, self.transitions_, self.coefficients_, self.covariances_ = fit.parameters
         self.objectives_, self.n_iter_ = fit.objectives, len(fit.objectives)
@@ -282,7 +290,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             planes, missing = to_planes(batch.images[index][tile.outer], channels)
             shape = planes.shape[1:]
             observed = observed_nodes(shape, missing, layout.n_levels)
-            maps = block_log_likelihoods(decompose(planes, layout), observed, shape, layout, bank)
+            maps = join_strips(strips(decompose(planes, layout), observed, shape, layout, bank))
             counts = np.zeros(shape, np.int32)
             for level in range(scale):
                 counts = sum_children(counts) + (observed[level] if level < len(observed) else 0)

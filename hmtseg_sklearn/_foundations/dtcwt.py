@@ -132,7 +132,7 @@ def _deal(line: np.ndarray, hands: np.ndarray, margin: int) -> None:
             a[j], b[j], c[j], d[j] = line[4 * j], line[4 * j + 1], line[4 * j + 2], line[4 * j + 3]
 
 
-@kernel()
+@kernel(allocates=True)
 def _analyse_rows(
     planes: np.ndarray,
     bank: Bank,
@@ -192,7 +192,7 @@ def _analyse_rows(
                         real[2 * j + 1] = root_half * b[j] - sign * c[j]
 
 
-@kernel()
+@kernel(allocates=True)
 def _synthesise(
     quads: np.ndarray, bank: Bank, runs: np.ndarray, hands: np.ndarray, plane: np.ndarray
 ) -> None:

@@ -27,7 +27,10 @@ def upsample(blocks: np.ndarray, shape: tuple[int, ...], factor: int = 2) -> np.
     """Repeat each entry of the last two axes ``factor`` times each way, and crop to ``shape``."""
     if factor == 1:
         return blocks[..., : shape[0], : shape[1]]
-    columns = np.take(blocks, np.arange(shape[1]) // factor, axis=-1)
+    columns = np.empty((*blocks.shape[:-1], shape[1]), blocks.dtype)
+    for offset in range(min(factor, shape[1])):
+        part = columns[..., offset::factor]
+        part[...] = blocks[..., : part.shape[-1]]
     return np.take(columns, np.arange(shape[0]) // factor, axis=-2)
 
 

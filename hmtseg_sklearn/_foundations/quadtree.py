@@ -57,19 +57,13 @@ def _log(x: np.float32) -> np.float32:
 @kernel("contract", inline=True)
 def _mix(weights: np.ndarray, nodes: np.ndarray, row: int, out: np.ndarray) -> None:
     """``out = weights @ nodes[:, row]``."""
-    for x in range(len(out)):
-        out[x] = 0
-    n_grouped = len(weights) // 4 * 4  # four states a pass save loads and stores of `out`
-    for s in range(0, n_grouped, 4):
-        a, b, c, d = weights[s], weights[s + 1], weights[s + 2], weights[s + 3]
+    last = len(weights) - 1
+    for s in range(0, len(weights), 3):  # three states a pass save loads and stores of `out`
+        t, u = min(s + 1, last), min(s + 2, last)
+        a, b, c = weights[s], weights[t] * f32(t > s), weights[u] * f32(u > t)
         for x in range(len(out)):
-            out[x] += (a * nodes[s, row, x] + b * nodes[s + 1, row, x]) + (
-                c * nodes[s + 2, row, x] + d * nodes[s + 3, row, x]
-            )
-    for s in range(n_grouped, len(weights)):
-        a = weights[s]
-        for x in range(len(out)):
-            out[x] += a * nodes[s, row, x]
+            mixed = a * nodes[s, row, x] + b * nodes[t, row, x] + c * nodes[u, row, x]
+            out[x] = out[x] + mixed if s else mixed
 
 
 @kernel("contract")
@@ -171,7 +165,7 @@ def upward(
     """
     weights, transitions = _as_probabilities(weights), _as_probabilities(transitions)
     subtrees = [np.empty_like(nodes[:, 0], order="C") for nodes in log_emissions]
-    log_scales = [np.zeros_like(subtree) for subtree in subtrees]
+    log_scales = [np.zeros(subtree.shape, f32) for subtree in subtrees]
     for level, nodes in enumerate(log_emissions):
         _rescale(nodes, log_scales[level], weights[level], subtrees[level])
         if level < len(transitions):

@@ -39,8 +39,9 @@ def make_tile(core: Window, shape: tuple[int, ...], halo: int, block: int) -> Ti
 
 def split(length: int, size: int, block: int) -> list[slice]:
     """Cut an axis at multiples of ``block`` into nearly equal parts of at most about ``size``."""
-    step = round_up(-(-length // -(-length // size)), block)
-    return [slice(*ends) for ends in pairwise([*range(0, length, step), length])]
+    n_parts, n_blocks = -(-length // size), -(-length // block)
+    starts = sorted({part * n_blocks // n_parts * block for part in range(n_parts)})
+    return [slice(*ends) for ends in pairwise([*starts, length])]
 
 
 def make_tiles(shape: tuple[int, ...], size: int, halo: int, block: int) -> list[Tile]:

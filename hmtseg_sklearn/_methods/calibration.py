@@ -4,8 +4,6 @@ Beliefs under a Potts prior are nearly all 0 or 1, and equation 13 adds more zer
 probabilities are a logistic model of a few cues instead.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.optimize import minimize
 
@@ -39,10 +37,8 @@ def fit_weights(samples: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return minimize(loss, np.full(len(samples), 0.1), jac=True, bounds=[(0, None)] * 4).x
 
 
-def calibrated_scores(
-    costs: np.ndarray, scores: np.ndarray, weights: Sequence[float]
-) -> np.ndarray:
-    return np.tensordot(np.asarray(weights, np.float32), cues(costs, scores), 1)
+def calibrated_scores(costs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.tensordot(weights.astype(np.float32), cues(costs, scores), 1)
 
 
 def agreeing_softmax(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

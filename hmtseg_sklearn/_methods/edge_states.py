@@ -127,7 +127,7 @@ def _remove_shading(vectors: np.ndarray) -> None:
     slopes -= _shading(np.pad(slopes, [(0, 0), (2, 2), (2, 2)], mode="edge"))
 
 
-@kernel("nnan", "nsz")
+@kernel("nnan", "nsz", allocates=True)
 def _shading(padded: np.ndarray) -> np.ndarray:
     """The slope that persists two nodes away in every direction, as an edge's does not."""
     n_planes, height, width = padded.shape
@@ -167,7 +167,7 @@ def log_likelihoods(
     return _sum_squares(projections, np.float32(edge_cost * (1 + vectors.shape[1]) / 2))
 
 
-@kernel("contract")
+@kernel("contract", allocates=True)
 def _sum_squares(projections: np.ndarray, cost: float) -> np.ndarray:
     n_lines, n_components, n_nodes = projections.shape
     scores = np.empty((n_lines + 1, n_nodes), np.float32)
@@ -216,7 +216,7 @@ def _decode(
     return states
 
 
-@kernel("contract")
+@kernel("contract", allocates=True)
 def _solve(
     vectors: np.ndarray,
     rows: np.ndarray,

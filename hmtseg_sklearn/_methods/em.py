@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._foundations import quadtree
-from .emissions import log_emissions, moments, whiten
+from . import gaussians
 from .training_trees import Trees
 
 NOISE_FLOOR = 6e-3  # the variance added to every feature, in squared typical steps
@@ -52,6 +52,14 @@ class _Nodes(NamedTuple):
     floor: np.ndarray  # for each tree, a diagonal matrix that bounds every variance below
 
 
+class _Iterate(NamedTuple):
+    """`Parameters`, with the emissions as whiteners."""
+
+    weights: np.ndarray
+    transitions: np.ndarray
+    whiteners: np.ndarray
+
+
 class _Expectations(NamedTuple):
     responsibilities: list[np.ndarray]  # of the observed nodes, (n_trees, n_states, n_nodes)
     state_counts: np.ndarray
@@ -66,7 +74,11 @@ def fit_em(trees: Trees, settings: Settings, start: Parameters | None = None) ->
     of iterations. Where that would lower the objective, the plain step is taken.
     """
     problem = _Problem(trees, settings)
-    parameters = plain = start or problem.maximise(problem.guess())
+    if start is None:
+        plain = problem.maximise(problem.guess())
+    else:
+        plain = _Iterate(*start[:2], gaussians.to_whiteners(*start[2:]))
+    parameters = plain
     expectations, objective = problem.expect(parameters)
     objectives, converged = [objective], False
     while not converged and len(objectives) < settings.max_iter:
@@ -78,7 +90,8 @@ def fit_em(trees: Trees, settings: Settings, start: Parameters | None = None) ->
                 break
         objectives.append(objective)
         converged = len(objectives) > 4 and objective - objectives[-3] < 2 * settings.tol
-    return Fit(parameters, np.array(objectives), converged)
+    fitted = Parameters(*parameters[:2], *gaussians.from_whiteners(parameters.whiteners))
+    return Fit(fitted, np.array(objectives), converged)
 
 
 class _Problem:
@@ -105,11 +118,14 @@ class _Problem:
         indices = np.flatnonzero(observed)
         nodes = features.reshape(len(features), -1).take(indices, axis=1)
         # Only a model with one tree has a context, so the features split evenly.
-        by_tree = np.split(nodes, self.trees.n_trees)
+        by_tree = np.split(gaussians.whole_vectors(nodes), self.trees.n_trees)
         if len(indices) == 0:  # the images are smaller than this level's blocks
             pooled = self.levels[-1].pooled
         else:
-            pooled = np.concatenate([moments(part, np.ones((1, len(indices)))) for part in by_tree])
+            pooled = np.concatenate(
+                [gaussians.moments(part, np.ones((1, len(indices)))) for part in by_tree]
+            )
+            pooled = np.tril(pooled) + np.tril(pooled, -1).mT
             # A few nodes would otherwise predict themselves perfectly from their contexts.
             doubt = self.n_context / 10
             shrinkage = doubt / (doubt + len(indices) / self.trees.repeats)
@@ -124,35 +140,27 @@ class _Problem:
         ones = np.ones((len(self.levels), self.trees.n_trees, self.n_states))
         return _Expectations(states, ones, ones[1:, ..., None] * ones[1:, :, None], ones / 100)
 
-    def maximise(self, expectations: _Expectations) -> Parameters:
+    def maximise(self, expectations: _Expectations) -> _Iterate:
         responsibilities, state_counts, pair_counts, gains = expectations
         sums = np.array(
             [
-                [moments(*tree) for tree in zip(level.features, weights, strict=True)]
+                [gaussians.moments(*tree) for tree in zip(level.features, weights, strict=True)]
                 for level, weights in zip(self.levels, responsibilities, strict=True)
             ]
         )
         counts = np.stack([weights.sum(axis=2) for weights in responsibilities]).astype(float)
         sums += self.floor + (self.variance_prior * gains)[..., None, None] * self.pooled
-        regression = _regress(
-            sums / (counts + self.variance_prior)[..., None, None], self.n_context
-        )
+        sums /= (counts + self.variance_prior)[..., None, None]
         chain = self._chain(state_counts + self.weight_prior, pair_counts + self.transition_prior)
-        return Parameters(*chain, *regression)
+        return _Iterate(*chain, gaussians.regress(sums, sums.shape[-1] - self.n_context))
 
-    def extrapolate(self, before: Parameters, after: Parameters) -> Parameters:
+    def extrapolate(self, before: _Iterate, after: _Iterate) -> _Iterate:
         """Go on past ``after``, in coordinates where every step gives valid parameters."""
         weights, transitions = (
             new * (new / old) ** MOMENTUM for old, new in zip(before[:2], after[:2], strict=True)
         )
-        coefficients = after.coefficients + MOMENTUM * (after.coefficients - before.coefficients)
-        old, new = np.linalg.cholesky(before.covariances), np.linalg.cholesky(after.covariances)
-        identity = np.eye(old.shape[-1])
-        factors = new @ (
-            identity + MOMENTUM * np.clip(np.linalg.solve(old, new) - identity, -0.2, 0.2)
-        )
-        covariances = factors @ factors.mT
-        return Parameters(*self._chain(weights, transitions), coefficients, covariances)
+        whiteners = after.whiteners + MOMENTUM * (after.whiteners - before.whiteners)
+        return _Iterate(*self._chain(weights, transitions), whiteners)
 
     def _chain(self, states: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Weights and transitions in proportion to counts of states and of pairs."""
@@ -162,12 +170,12 @@ class _Problem:
         transitions = _shares(pairs)
         return quadtree.state_weights(_shares(states[-1]), transitions), transitions
 
-    def expect(self, parameters: Parameters) -> tuple[_Expectations, float]:
+    def expect(self, parameters: _Iterate) -> tuple[_Expectations, float]:
         """The E-step, and the log posterior of ``parameters`` per coefficient."""
-        weights, transitions, coefficients, covariances = parameters
-        gaussians = whiten(coefficients, covariances)
+        weights, transitions, whiteners = parameters
+        packed = gaussians.pack(whiteners)
         emissions = [
-            log_emissions(self.trees.features[index], level.observed, gaussians, index)
+            gaussians.log_emissions(self.trees.features[index], level.observed, packed, index)
             for index, level in enumerate(self.levels)
         ]
         states, pair_counts, objective = quadtree.posteriors(emissions, weights, transitions)
@@ -177,15 +185,12 @@ class _Problem:
             for posterior, level in zip(states, self.levels, strict=True)
         ]
 
-        n_targets = covariances.shape[-1]
-        identity = np.broadcast_to(np.eye(n_targets), covariances.shape)
-        residual = np.concatenate([-coefficients, identity], axis=-1)
-        precise = np.linalg.solve(covariances, residual)
-        distances = (precise * (residual @ self.pooled)).sum(axis=(-2, -1))
+        n_targets = whiteners.shape[-2]
+        distances = (whiteners * (whiteners @ self.pooled)).sum(axis=(-2, -1))
         gains = np.minimum(n_targets / distances, MAX_GAIN)
-        log_volumes = np.linalg.slogdet(covariances)[1] - n_targets * np.log(gains)
+        log_volumes = -2 * gaussians.log_determinants(whiteners) - n_targets * np.log(gains)
         objective -= self.variance_prior * (log_volumes + gains * distances - n_targets).sum() / 2
-        objective -= (precise * (residual @ self.floor)).sum() / 2
+        objective -= np.vdot(whiteners, whiteners @ self.floor) / 2
         objective += self.weight_prior * np.log(weights if self.independent else weights[-1]).sum()
         if not self.independent:
             objective += self.transition_prior * np.log(transitions).sum()
@@ -198,16 +203,8 @@ def _without_outliers(features: np.ndarray, observed: np.ndarray) -> np.ndarray:
     if not observed.any():
         return observed
     energy = np.einsum("fhw,fhw->hw", features, features)
-    typical = np.quantile(energy[observed], 0.9, method="lower") + len(features)
+    typical = np.sort(energy[observed])[int(0.9 * (observed.sum() - 1))] + len(features)
     return observed & (energy < OUTLIER_ENERGY * typical)
-
-
-def _regress(means: np.ndarray, n_context: int) -> tuple[np.ndarray, np.ndarray]:
-    """Least squares from mean outer products: the coefficients and residual covariances."""
-    cross = means[..., :n_context, n_context:]
-    coefficients = np.linalg.solve(means[..., :n_context, :n_context], cross).mT
-    covariances = means[..., n_context:, n_context:] - coefficients @ cross
-    return coefficients, (covariances + covariances.mT) / 2
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:
@@ -218,7 +215,8 @@ def _shares(counts: np.ndarray) -> np.ndarray:
 def _rank(values: np.ndarray) -> np.ndarray:
     """Ranks from 0 to 1 that are continuous in the values, so ties and rounding cannot matter."""
     steps = np.linspace(0, 1, 17)
-    knots = np.quantile(values, steps)
+    knots = np.sort(values[:: len(values) // 1024 | 1])
+    knots = knots[np.rint(steps * (len(knots) - 1)).astype(int)]
     return np.interp(values, knots + steps * (1e-3 * (knots[-1] - knots[0]) + 1e-6), steps)
 
 
@@ -228,7 +226,10 @@ def _initial_states(level: _Nodes, n_context: int, n_states: int) -> np.ndarray:
     if len(level.indices) == 0:
         return states
     for tree, (nodes, pooled) in enumerate(zip(level.features, level.pooled, strict=True)):
-        white = np.linalg.inv(np.linalg.cholesky(pooled)).astype(np.float32) @ nodes
+        white = (
+            gaussians.regress(pooled, len(pooled)).astype(np.float32)
+            @ nodes[:, : len(level.indices)]
+        )
         if n_context == 1:  # a mixture with free means and no other context
             key = white[1]
         else:

@@ -1,15 +1,17 @@
 """What an image says of each class: the paper's raw likelihoods, and robust costs made of them."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from itertools import chain, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from .._foundations.grids import block_means, enlarge, grid_shape
 from .._foundations.labels import sum_children
+from .._foundations.threads import lazy
 from .channels import Channels, to_planes
 from .emissions import Layout, decompose
-from .likelihood import Bank, at_scale, block_log_likelihoods, observed_nodes
+from .likelihood import Bank, at_scale, join_strips, observed_nodes, strips
 from .pixel_mixture import pixel_log_likelihoods
 
 GRID_SCALE = 2  # of the blocks on which evidence is weighed and smoothed
@@ -55,8 +57,15 @@ class Evidence:
         self.planes, self.missing = to_planes(image, textures.channels)
         layout = textures.layout
         self.levels = decompose(self.planes, layout)
+
+    def _strips(self) -> Iterator[list[np.ndarray]]:
+        _, layout, trees, *_ = self.textures
         observed = observed_nodes(self.shape, self.missing, layout.n_levels)
-        self.maps = block_log_likelihoods(self.levels, observed, self.shape, layout, textures.trees)
+        return strips(self.levels, observed, self.shape, layout, trees)
+
+    @lazy
+    def maps(self) -> list[np.ndarray]:
+        return join_strips(self._strips())
 
     def raw(self, scale: int) -> np.ndarray:
         """The log-likelihood of each block (section 4.1) or pixel (section 4.2)."""
@@ -73,29 +82,35 @@ class Evidence:
         values = pixel_log_likelihoods(self.planes[:, rows, columns], self.textures.pixels)
         return values if self.missing is None else values * ~self.missing[rows, columns]
 
-    @cached_property
+    @lazy
     def brightness(self) -> np.ndarray:
         """The mean of each plane over the blocks of `GRID_SCALE`."""
         return block_means(self.levels[0].scaling, GRID_SCALE - 1) / 2
 
-    @cached_property
+    @lazy
     def tone_costs(self) -> np.ndarray:
         """Robust costs of the blocks' `brightness`, which the trees take as given."""
         tones = self.brightness.reshape(len(self.planes), -1)
         costs = soften(pixel_log_likelihoods(tones, self.textures.tones), TONE_WEIGHT)
         return costs.reshape(-1, *self.brightness.shape[1:])
 
-    @cached_property
+    @lazy
     def costs(self) -> np.ndarray:
         """Robust costs on `GRID_SCALE`: of each block's tone, and of what each node adds."""
-        costs = self.tone_costs.copy()
-        for level, blocks in enumerate(self.maps):
-            added = blocks - sum_children(self.maps[level - 1]) if level else blocks
-            weight = LEVEL_WEIGHTS[min(level, len(LEVEL_WEIGHTS) - 1)]
-            costs += rescale(soften(added, weight), level + 1, GRID_SCALE, self.shape)
+
+        def weigh(maps: list[np.ndarray]) -> list[np.ndarray]:
+            added = [maps[0], *(x - sum_children(children) for children, x in pairwise(maps))]
+            weights = chain(LEVEL_WEIGHTS, repeat(LEVEL_WEIGHTS[-1]))
+            finest, *others = map(soften, added, weights)
+            return [sum_children(finest), *others]
+
+        costs, *others = join_strips(map(weigh, self._strips()))
+        for scale, blocks in enumerate(others, 2):
+            costs += rescale(blocks, scale, GRID_SCALE, self.shape)
+        costs += self.tone_costs
         return costs
 
-    @cached_property
+    @lazy
     def present(self) -> np.ndarray | None:
         """The blocks of `GRID_SCALE` that are not wholly missing, or None if nothing is."""
         return None if self.missing is None else rescale(~self.missing, 0, GRID_SCALE, self.shape)

@@ -1,6 +1,6 @@
 """The log-likelihood of every dyadic block under several trees at once (equation 11)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from .._foundations import quadtree
 from .._foundations.labels import sum_children
 from .em import Parameters
-from .emissions import Gaussians, Layout, Level, gather, log_emissions, whiten
+from .emissions import Layout, Level, gather
+from .gaussians import Gaussians, log_emissions, pack, to_whiteners
 
 STRIP_VALUES = 2**19  # features and emissions held at once: about the size of a core's cache
 
@@ -25,7 +26,7 @@ def make_bank(models: Sequence[Parameters]) -> Bank:
     def join(parts: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate(parts, axis=1)
 
-    gaussians = [whiten(model.coefficients, model.covariances) for model in models]
+    gaussians = [pack(to_whiteners(*model[2:])) for model in models]
     return Bank(
         Gaussians(*map(join, zip(*gaussians, strict=True))),
         join([model.weights for model in models]),
@@ -48,42 +49,44 @@ def observed_nodes(
     return observed
 
 
-def block_log_likelihoods(
+def strips(
     levels: Sequence[Level],
     observed: Sequence[np.ndarray],
     shape: tuple[int, ...],
     layout: Layout,
     bank: Bank,
-) -> list[np.ndarray]:
-    """Maps ``(n_models, h, w)`` for scales 1 to ``n_levels``, of an image of ``shape``."""
-    n_trees, n_states, _, n_features = bank.gaussians.whiteners.shape[1:]
+) -> Iterator[list[np.ndarray]]:
+    """Maps ``(n_models, h, w)`` for scales 1 to ``n_levels``, in strips from the top.
+
+    States are then never held for long. A strip is a multiple of 4 pixels high, but for the last.
+    """
+    n_trees, n_states, _, n_features = bank.gaussians.rows.shape[1:]
     n_rows, n_columns = observed[-1].shape
     sides = [2**depth for depth in reversed(range(layout.n_levels))]
-    padded = [np.zeros((n_rows * side, n_columns * side), np.float32) for side in sides]
-    for full, seen in zip(padded, observed, strict=True):
-        full[: seen.shape[0], : seen.shape[1]] = seen
-    maps = [np.empty((n_trees // layout.n_trees, *seen.shape), np.float32) for seen in observed]
-
     step = max(STRIP_VALUES // ((n_trees * n_states + n_features) * n_columns * sides[0] ** 2), 1)
+    step += step % 2 if layout.n_levels == 1 else 0
     for start in range(0, n_rows, step):
-        emissions = []
+        emissions, parts = [], []
         for index, (level, side) in enumerate(zip(levels, sides, strict=True)):
-            seen = padded[index][start * side : (start + step) * side]
+            parts.append(observed[index][start * side : (start + step) * side])
+            seen = np.zeros((min(step, n_rows - start) * side, n_columns * side), np.float32)
+            seen[: parts[-1].shape[0], : parts[-1].shape[1]] = parts[-1]
             run = [start * side, 0, 0, shape[0] >> index + 1, 0, shape[1] >> index + 1]
             features = gather(level, layout, np.array([run]), seen.shape)
             emissions.append(log_emissions(features, seen, bank.gaussians, index))
-        subtrees = quadtree.upward(emissions, bank.weights, bank.transitions)
-        for out, subtree, side in zip(maps, subtrees, sides, strict=True):
-            rows = out[:, start * side : (start + step) * side]
-            subtree = subtree[:, : rows.shape[1], : rows.shape[2]]
-            if layout.n_trees > 1:
-                subtree = subtree.reshape(len(out), -1, *subtree.shape[1:]).sum(axis=1)
-            rows[...] = subtree
-    return maps
+        maps = quadtree.upward(emissions, bank.weights, bank.transitions)
+        if layout.n_trees > 1:
+            maps = [x.reshape(-1, layout.n_trees, *x.shape[1:]).sum(axis=1) for x in maps]
+        yield [x[:, : part.shape[0], : part.shape[1]] for x, part in zip(maps, parts, strict=True)]
+
+
+def join_strips(all_strips: Iterable[list[np.ndarray]]) -> list[np.ndarray]:
+    """The whole maps."""
+    return [np.concatenate(parts, axis=1) for parts in zip(*all_strips, strict=True)]
 
 
 def at_scale(maps: Sequence[np.ndarray], scale: int) -> np.ndarray:
-    """One of the maps of `block_log_likelihoods`; a block above the roots sums its subtrees."""
+    """One of the maps of `join_strips`; a block above the roots sums its subtrees."""
     blocks = maps[min(scale, len(maps)) - 1]
     for _ in range(scale - len(maps)):
         blocks = sum_children(blocks.astype(float))

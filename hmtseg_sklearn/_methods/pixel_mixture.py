@@ -7,11 +7,11 @@ import numpy as np
 
 from .._foundations import quadtree
 from .em import Parameters, Settings, fit_em
-from .emissions import log_emissions
+from .gaussians import log_emissions
 from .likelihood import Bank
 from .training_trees import Trees
 
-_SETTINGS = Settings(4, True, 1.0, 0.0, 1.0, max_iter=10, tol=1e-3)
+_SETTINGS = Settings(4, True, 1.0, 0.0, 1.0, max_iter=6, tol=1e-3)
 _BATCH = 2**13
 
 

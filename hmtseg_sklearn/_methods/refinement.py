@@ -1,7 +1,7 @@
 """Boundary refinement: steps A to D of Mor and Aladjem, section 4.3.
 
-A block whose 5×5 neighbourhood is one class keeps its label at every finer scale, so only the
-blocks near boundaries are visited. They are held as lists of rows and columns.
+A block whose 5×5 neighbourhood is one class keeps its label at every finer scale, and 3×3 is
+enough for the last step. So only the blocks near boundaries are visited. They are held as lists of rows and columns.
 """
 
 from typing import NamedTuple
@@ -11,6 +11,8 @@ import numpy as np
 from .._foundations.jit import kernel
 from .._foundations.labels import upsample
 
+f32 = np.float32
+_LEAST_EXPONENT = f32(-30)
 _N_BRACKETS = 16
 _TOLERANCE = 1e-7
 
@@ -22,25 +24,6 @@ class Fused(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray
     posteriors: np.ndarray  # (n_classes, n_blocks), equation 17
-
-
-@kernel()
-def _mark_mixed(labels: np.ndarray, out: np.ndarray, line: np.ndarray) -> None:
-    """Whether each 5×5 neighbourhood holds several labels."""
-    height, width = labels.shape
-    low, high = line[0], line[1]
-    for row in range(height):
-        a, b = labels[max(row - 2, 0)], labels[max(row - 1, 0)]
-        d, e = labels[min(row + 1, height - 1)], labels[min(row + 2, height - 1)]
-        for x in range(width):
-            low[x + 2] = min(a[x], b[x], labels[row, x], d[x], e[x])
-            high[x + 2] = max(a[x], b[x], labels[row, x], d[x], e[x])
-        for x in range(2):
-            low[x], low[width + 2 + x] = low[2], low[width + 1]
-            high[x], high[width + 2 + x] = high[2], high[width + 1]
-        for x in range(width):
-            least = min(low[x], low[x + 1], low[x + 2], low[x + 3], low[x + 4])
-            out[row, x] = least != max(high[x], high[x + 1], high[x + 2], high[x + 3], high[x + 4])
 
 
 @kernel()
@@ -72,7 +55,7 @@ def _least_root(c0: float, c1: float, c2: float, c3: float, c4: float) -> float:
             break
         step_to = p - value * (p - last) / (value - last_value)
         last, last_value = p, value
-        p = step_to if low < step_to < high else (low + high) / 2
+        p = min(step_to, high) if low < step_to < high + _TOLERANCE else (low + high) / 2
     return p
 
 
@@ -97,20 +80,24 @@ def _refine(
             for j in range(max(column - 1, 0), min(column + 2, parent_labels.shape[1])):
                 counts[parent_labels[i, j]] += 1  # step A, equation 13
         for child in range(4):
-            top, total = -np.inf, 0.0
+            top, total = f32(-np.inf), f32(0)
             for k in range(n_classes):
-                if counts[k]:
-                    top = max(top, children[k, node, child])
+                top = max(top, children[k, node, child]) if counts[k] else top
             for k in range(n_classes):
-                joint = counts[k] * np.exp(children[k, node, child] - top) if counts[k] else 0.0
+                gap = children[k, node, child] - top
+                joint = counts[k] if gap > _LEAST_EXPONENT else f32(0)
+                if joint and gap < 0:  # most classes are absent, best or hopeless, and need no exp
+                    joint *= np.exp(gap)
                 children[k, node, child] = joint
                 total += joint
             for k in range(n_classes):
-                children[k, node, child] *= 1 / total  # equation 14
+                children[k, node, child] *= f32(1) / total  # equation 14
 
         # Step C: equation 19 as a polynomial in the probability that there is no boundary.
         c0, c1, c2, c3, c4 = 0.0, -1.0, 0.0, 0.0, 0.0
         for k in range(n_classes):
+            if counts[k] == 0 and parents[k, node] < 1e-3:  # its fourth power is all that it adds
+                continue
             t0, t1, t2, t3, t4 = 1.0, 0.0, 0.0, 0.0, 0.0
             for child in range(4):
                 if 2 * row + child // 2 < len(labels) and 2 * column + child % 2 < labels.shape[1]:
@@ -133,23 +120,32 @@ def _refine(
                 labels[2 * row + child // 2, 2 * column + child % 2] = best
 
 
-def near_boundary(labels: np.ndarray) -> np.ndarray:
-    """The blocks whose descendants may change label."""
-    out = np.empty(labels.shape, bool)
-    _mark_mixed(np.ascontiguousarray(labels), out, np.empty((2, labels.shape[1] + 4), np.uint8))
-    return out
+def near_boundary(labels: np.ndarray, radius: int) -> np.ndarray:
+    """The blocks that have another label within ``radius`` blocks."""
+    near = np.zeros(labels.shape, bool)
+    for axis in (1, 0):
+        mixed, values = near.swapaxes(0, axis), labels.swapaxes(0, axis)
+        # A square is one class if each of its rows is, and so is its middle column.
+        rows = mixed.copy(order="K")
+        for step in range(1, radius + 1):
+            differs = values[step:] != values[:-step]
+            mixed[step:] |= differs | rows[:-step]
+            mixed[:-step] |= differs | rows[step:]
+    return near
 
 
-def keep_near_boundary(fused: Fused) -> Fused:
-    kept = np.flatnonzero(near_boundary(fused.labels)[fused.rows, fused.columns])
-    return Fused(fused.labels, fused.rows[kept], fused.columns[kept], fused.posteriors[:, kept])
+def keep_near_boundary(fused: Fused, radius: int) -> Fused:
+    kept = np.flatnonzero(near_boundary(fused.labels, radius)[fused.rows, fused.columns])
+    return Fused(
+        fused.labels, fused.rows[kept], fused.columns[kept], fused.posteriors.take(kept, axis=1)
+    )
 
 
 def children_of(fused: Fused, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """Four rows and columns for each block; a child past the edge repeats its sibling's."""
-    rows = np.minimum(2 * fused.rows[:, None] + [0, 0, 1, 1], shape[0] - 1)
-    columns = np.minimum(2 * fused.columns[:, None] + [0, 1, 0, 1], shape[1] - 1)
-    return rows.ravel(), columns.ravel()
+    top, left = 2 * fused.rows, 2 * fused.columns
+    bottom, right = np.minimum(top + 1, shape[0] - 1), np.minimum(left + 1, shape[1] - 1)
+    return np.stack([top, top, bottom, bottom], 1).ravel(), np.stack([left, right] * 2, 1).ravel()
 
 
 def refine(
@@ -174,6 +170,6 @@ def refine(
         posteriors.reshape(n_classes, n_parents, 4),
         labels,
         boundary,
-        np.empty(n_classes),
+        np.empty(n_classes, f32),
     )
     return Fused(labels, *children, posteriors), boundary

@@ -1,13 +1,13 @@
 """From the evidence in one image or tile to its labels and probabilities."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._foundations.grids import argmax, enlarge, grid_shape, interpolate, softmax
 from .._foundations.labels import upsample
+from .._foundations.threads import lazy
 from .calibration import agreeing_softmax, calibrated_scores
 from .context_maps import describe
 from .evidence import GRID_SCALE, Evidence, rescale, soften
@@ -62,7 +62,7 @@ class Segmentation:
         # The finest smooth scores so far, and their scale.
         self.field: tuple[np.ndarray, int]
 
-    @cached_property
+    @lazy
     def costs(self) -> np.ndarray:
         """All the evidence, weighed, on `GRID_SCALE`."""
         evidence, weighing = self.evidence, self.weighing
@@ -115,7 +115,7 @@ class Segmentation:
                 yield Scale(scale, fused, None)
                 continue
             shape = grid_shape(self.evidence.shape, scale)
-            parents = fused if everywhere or scale == coarse - 1 else keep_near_boundary(fused)
+            parents = fused if everywhere else keep_near_boundary(fused, 1 + (scale > finest))
             children = children_of(parents, shape)
             scores = self._log_likelihoods(scale, *children, parents.labels)
             fused, boundary = refine(parents, children, scores, shape)
@@ -139,13 +139,17 @@ class Segmentation:
         *_, (scale, fused, _) = self.scales(everywhere=True)
         out = np.empty((len(fused.posteriors), *fused.labels.shape), np.float32)
         out[:, fused.rows, fused.columns] = fused.posteriors
+        # Rounding can tie the best two.
+        np.put_along_axis(
+            out, fused.labels[None], np.minimum(np.nextafter(out.max(axis=0), 2), 1)[None], axis=0
+        )
         return upsample(out, shape, 2**scale)
 
 
 def _start(scores: np.ndarray, everywhere: bool) -> Fused:
     """Labels from a map of log posteriors, with the posteriors of the blocks to visit."""
-    posteriors = softmax(scores).astype(np.float32, copy=False)
-    labels = argmax(posteriors)
-    visited = np.flatnonzero(near_boundary(labels) | everywhere)
-    rows, columns = np.divmod(visited, labels.shape[1])
-    return Fused(labels, rows, columns, posteriors.reshape(len(scores), -1).take(visited, axis=1))
+    labels = argmax(scores)
+    visited = np.flatnonzero(near_boundary(labels, 2) | everywhere)
+    rows, columns = np.divmod(visited.astype(np.int32), labels.shape[1])
+    posteriors = softmax(scores.reshape(len(scores), -1).take(visited, axis=1))
+    return Fused(labels, rows, columns, posteriors.astype(np.float32, copy=False))

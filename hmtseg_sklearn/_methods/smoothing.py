@@ -8,7 +8,7 @@ from .._foundations.grids import blur, softmax
 from .._foundations.labels import neighbour_counts, upsample
 from .potts import potts_beliefs
 
-N_PASSES = 12
+N_PASSES = 8
 FORBIDDEN = np.float32(1e4)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .._foundations.labels import UNLABELLED, sum_children
 from .._foundations.missing import missing_pixels
@@ -102,10 +103,20 @@ def sample_pixels(regions: Sequence[Region], n_pairs: int, rng: np.random.Genera
 
 def _windows(array: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
     """Squares of an array, mirrored past its edges, side by side: ``(size, n * size, ...)``."""
+    if np.ma.isMaskedArray(array):
+        mask = np.broadcast_to(np.ma.getmask(array), array.shape)
+        return np.ma.masked_array(
+            *(_windows(x, corners, size) for x in (np.ma.getdata(array), mask))
+        )
+    inside = ((corners >= 0) & (corners + size <= array.shape[:2])).all(axis=1)
+    squares = np.empty((size, len(corners), size, *array.shape[2:]), array.dtype)
+    if inside.any():  # whole rows copy much faster than single pixels
+        views = sliding_window_view(array, (size, size), (0, 1))[*corners[inside].T]
+        squares[:, inside] = np.moveaxis(views, (-2, -1), (0, 2))
     period = 2 * np.array(array.shape[:2])[:, None]
-    indices = (corners[:, :, None] + np.arange(size)) % period
+    indices = (corners[~inside, :, None] + np.arange(size)) % period
     indices = np.minimum(indices, period - 1 - indices)
-    squares = array[indices[:, 0].T[:, :, None], indices[None, :, 1]]
+    squares[:, ~inside] = array[indices[:, 0].T[:, :, None], indices[None, :, 1]]
     return squares.reshape(size, -1, *array.shape[2:])
 
 
