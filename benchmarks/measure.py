@@ -1,8 +1,8 @@
-"""Timing a job and finding its peak memory, each in a process of its own."""
+"""Timing a job, finding its peak memory in a process of its own, and printing the results."""
 
 import resource
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -10,6 +10,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
+Row = dict[str, Any]
 N_RUNS = 5
 BUDGET_SECONDS = 10
 
@@ -45,3 +46,15 @@ def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a function in a new Python process."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def print_rows(rows: Iterator[Row]) -> None:
+    """A Markdown table, a row at a time as they are measured."""
+    for index, row in enumerate(rows):
+        if index == 0:
+            print("|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
+        cells = (
+            f"{v:.3g}" if isinstance(v, float) else "" if v is None else str(v)
+            for v in row.values()
+        )
+        print("|", " | ".join(cells), "|", flush=True)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unittest.mock import patch
 
 import joblib
@@ -33,12 +33,11 @@ from hmtseg_sklearn import (
 )
 from hmtseg_sklearn.metrics import pixel_accuracy
 
-from .measure import BUDGET_SECONDS, isolated, peak_gib, warm_median
+from .measure import BUDGET_SECONDS, Row, isolated, peak_gib, print_rows, warm_median
 from .peers import speed_forest
 from .tasks import Task, load_tasks
 from .workloads import generate
 
-Row = dict[str, Any]
 SURVEY_SECONDS = 4  # the budget of a row that has no target, which keeps the whole run short
 MODELS = {"ours": BoundaryRefinementSegmenter, "forest": speed_forest}
 ESTIMATORS = {
@@ -302,18 +301,6 @@ JOBS = [patches, colour, scribbles, memory, compiling, scaling, tasks, estimator
 JOBS += [wavelets, contours]
 
 
-def _print_rows(rows: Iterator[Row]) -> None:
-    """A Markdown table, a row at a time as they are measured."""
-    for index, row in enumerate(rows):
-        if index == 0:
-            print("|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
-        cells = (
-            f"{v:.3g}" if isinstance(v, float) else "" if v is None else str(v)
-            for v in row.values()
-        )
-        print("|", " | ".join(cells), "|", flush=True)
-
-
 def main() -> None:
     jobs = {job.__name__: job for job in JOBS}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -325,7 +312,7 @@ def main() -> None:
     isolated(_first_calls)  # fills the cache, so that no row's memory is the compiler's
     for name in args.jobs:
         print(f"\n## {name}\n\n{jobs[name].__doc__}\n", flush=True)
-        _print_rows(jobs[name](Settings(args.data, args.quick)))
+        print_rows(jobs[name](Settings(args.data, args.quick)))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._foundations.missing import missing_pixels
+from .._foundations.public import public
 from .._foundations.threads import thread_map
 from .._methods import sketching
 from .._methods.edge_dictionary import lines
@@ -20,6 +21,7 @@ _MAX_ROOT_SCALE = 8
 _MAX_LINES = 1024
 
 
+@public
 class GHMTContourExtractor(ImageTransformer):
     """Sketch an image's contours with a geometric hidden Markov tree on complex wavelets.
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._foundations.grids import argmax, grid_shape
 from .._foundations.labels import UNLABELLED, sum_children
+from .._foundations.public import public
 from .._foundations.threads import serial_blas, thread_map
 from .._foundations.tiles import Tile, make_tiles, round_up
 from .._methods import context_maps, value_range
@@ -28,6 +29,7 @@ MAX_TILE_SIZE = 2**20
 SMOOTHING_REACH = 96  # pixels; the Potts prior reaches further only where classes nearly tie
 
 
+@public
 class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     """Labels every pixel by its texture: an HMT for each class, under boundary refinement.
 
@@ -290,8 +292,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
 
     @property
     def halo_(self) -> int:
-        # Each scale's labels depend on their parents' neighbours, which adds up to two blocks.
-        reach = self.estimators_[0]._layout().reach + 2 * 2**self.coarse_scale
+        # Each scale's labels depend on their parents' neighbours, which adds up to two blocks,
+        # and a block with missing pixels borrows from two more.
+        reach = self.estimators_[0]._layout().reach + 4 * 2**self.coarse_scale
         learned = len(self.weighing_["stages"]) * context_maps.REACH
         smoothed = SMOOTHING_REACH * (self.smoothness_ > 0)
         return round_up(int(max(reach + learned, smoothed)), self.block_size_)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._foundations import wavelets
 from .._foundations.grids import grid_shape
 from .._foundations.labels import CODE_DTYPE, UNLABELLED, sum_children
+from .._foundations.public import public
 from .._foundations.threads import serial_blas, thread_map
 from .._foundations.tiles import Tile, make_tiles
 from .._methods.channels import Channels, fit_channels, to_planes
@@ -33,6 +34,7 @@ TOLERANCES = {"conditional": 3e-3, "gaussian": 1e-4}
 TILE_SIZE = 1024
 
 
+@public
 class HMTTextureModel(DensityMixin, ImageEstimator):
     """A hidden Markov tree (HMT) of one texture's wavelet coefficients, trained by EM.
 

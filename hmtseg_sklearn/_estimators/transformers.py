@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._foundations import wavelets
+from .._foundations.public import public
 from .._foundations.pyramid import Pyramid
 from .._foundations.threads import thread_map
 from .._methods.subband_statistics import statistic_names, subband_statistics
@@ -183,6 +184,7 @@ class _WaveletTransformer(ImageTransformer):
         return thread_map(Pyramid.reconstruct, X, self.n_jobs)
 
 
+@public
 class HaarTransformer(_WaveletTransformer):
     """The orthonormal Haar transform, with subbands LH, HL and HH.
 
@@ -233,6 +235,7 @@ class HaarTransformer(_WaveletTransformer):
         return "haar"
 
 
+@public
 class DTCWTTransformer(_WaveletTransformer):
     """The dual-tree complex wavelet transform, with subbands for edges at 15°, 45°, ... 165°.
 

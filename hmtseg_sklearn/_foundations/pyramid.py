@@ -6,10 +6,12 @@ import numpy as np
 
 from . import wavelets
 from .missing import fill_missing, missing_pixels
+from .public import public
 
 MAX_LEVELS = 16
 
 
+@public
 class Pyramid:
     """An image with its wavelet, whose coefficients are computed when first asked for.
 

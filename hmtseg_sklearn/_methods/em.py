@@ -127,8 +127,8 @@ class _Problem:
             )
             pooled = np.tril(pooled) + np.tril(pooled, -1).mT
             # A few nodes would otherwise predict themselves perfectly from their contexts.
-            doubt = self.n_context / 10
-            shrinkage = doubt / (doubt + len(indices) / self.trees.repeats)
+            doubt = self.n_context**2
+            shrinkage = doubt / (doubt + (len(indices) / self.trees.repeats) ** 2)
             pooled *= (1 - shrinkage * (1 - np.eye(pooled.shape[1]))) / len(indices)
         # The relative part keeps sums of float32 products positive definite.
         floor = (NOISE_FLOOR + 1e-5 * pooled) * np.eye(pooled.shape[1])

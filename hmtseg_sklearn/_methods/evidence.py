@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._foundations.grids import block_means, enlarge, grid_shape
+from .._foundations.grids import block_means, blur, enlarge, grid_shape
 from .._foundations.labels import sum_children
 from .._foundations.threads import lazy
 from .channels import Channels, to_planes
@@ -57,20 +57,31 @@ class Evidence:
         self.planes, self.missing = to_planes(image, textures.channels)
         layout = textures.layout
         self.levels = decompose(self.planes, layout)
+        self.observed = observed_nodes(self.shape, self.missing, layout.n_levels)
 
     def _strips(self) -> Iterator[list[np.ndarray]]:
         _, layout, trees, *_ = self.textures
-        observed = observed_nodes(self.shape, self.missing, layout.n_levels)
-        return strips(self.levels, observed, self.shape, layout, trees)
+        return strips(self.levels, self.observed, self.shape, layout, trees)
 
     @lazy
     def maps(self) -> list[np.ndarray]:
         return join_strips(self._strips())
 
+    def _borrow(self, blocks: np.ndarray, scale: int) -> np.ndarray:
+        """Make up blocks that the edge or missing pixels cut short from their neighbours.
+
+        Some would otherwise hold no evidence at all, and go to the first class.
+        """
+        if self.missing is None and not any(side % 2**scale for side in self.shape):
+            return blocks
+        shares = rescale(self.observed[0].astype(np.float32), 1, scale, self.shape)[None]
+        shares /= 4 ** (scale - 1)
+        return blocks + blur(blocks) * ((1 - shares) / np.maximum(blur(shares), 1e-6))
+
     def raw(self, scale: int) -> np.ndarray:
         """The log-likelihood of each block (section 4.1) or pixel (section 4.2)."""
         if scale > 0:
-            return at_scale(self.maps, scale)
+            return self._borrow(at_scale(self.maps, scale), scale)
         rows, columns = np.indices(self.shape).reshape(2, -1)
         return self.raw_at(0, rows, columns).reshape(-1, *self.shape)
 
@@ -92,7 +103,8 @@ class Evidence:
         """Robust costs of the blocks' `brightness`, which the trees take as given."""
         tones = self.brightness.reshape(len(self.planes), -1)
         costs = soften(pixel_log_likelihoods(tones, self.textures.tones), TONE_WEIGHT)
-        return costs.reshape(-1, *self.brightness.shape[1:])
+        costs = costs.reshape(-1, *self.brightness.shape[1:])
+        return costs if self.present is None else costs * self.present
 
     @lazy
     def costs(self) -> np.ndarray:
@@ -108,7 +120,7 @@ class Evidence:
         for scale, blocks in enumerate(others, 2):
             costs += rescale(blocks, scale, GRID_SCALE, self.shape)
         costs += self.tone_costs
-        return costs
+        return self._borrow(costs, GRID_SCALE)
 
     @lazy
     def present(self) -> np.ndarray | None:

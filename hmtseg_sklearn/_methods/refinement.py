@@ -1,7 +1,8 @@
 """Boundary refinement: steps A to D of Mor and Aladjem, section 4.3.
 
 A block whose 5×5 neighbourhood is one class keeps its label at every finer scale, and 3×3 is
-enough for the last step. So only the blocks near boundaries are visited. They are held as lists of rows and columns.
+enough for the last step. So only the blocks near boundaries are visited.
+They are held as lists of rows and columns.
 """
 
 from typing import NamedTuple
@@ -95,8 +96,10 @@ def _refine(
 
         # Step C: equation 19 as a polynomial in the probability that there is no boundary.
         c0, c1, c2, c3, c4 = 0.0, -1.0, 0.0, 0.0, 0.0
+        whole = 2 * row + 1 < len(labels) and 2 * column + 1 < labels.shape[1]
         for k in range(n_classes):
-            if counts[k] == 0 and parents[k, node] < 1e-3:  # its fourth power is all that it adds
+            if counts[k] == 0 and whole:  # no child has the class, which leaves one term
+                c4 += parents[k, node] ** 4
                 continue
             t0, t1, t2, t3, t4 = 1.0, 0.0, 0.0, 0.0, 0.0
             for child in range(4):

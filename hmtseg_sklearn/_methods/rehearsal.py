@@ -13,6 +13,7 @@ from .evidence import GRID_SCALE
 from .smoothing import FORBIDDEN, Blend, blend_costs, smooth
 
 OFFSET_SHARE = 0.5
+TRUSTED_BLOCKS = 50
 HELD_BLOCK = 64  # pixels
 N_FOLDS = 8
 N_CALIBRATION_SAMPLES = 20_000
@@ -40,7 +41,9 @@ def class_offsets(trials: Sequence[Trial]) -> np.ndarray:
         for code, plane in enumerate(costs):
             sums[:, code] += np.bincount(classes, plane.ravel()[known], n_classes)
     margins = (sums - np.diag(sums)[:, None]) / np.maximum(counts, 1)[:, None]
-    closeness = np.outer(counts > 0, counts > 0) / (1 + np.maximum(margins + margins.T, 0)) ** 2
+    # A model of a few blocks knows them by heart, so its margins on them mean little.
+    trust = counts**2 / (counts**2 + TRUSTED_BLOCKS**2)
+    closeness = np.outer(trust, trust) / (1 + np.maximum(margins + margins.T, 0)) ** 2
     np.fill_diagonal(closeness, 0)
     system = np.diag(closeness.sum(axis=1) + 3e-3) - closeness
     return OFFSET_SHARE * np.linalg.solve(

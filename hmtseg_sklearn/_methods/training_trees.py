@@ -17,6 +17,7 @@ MAX_REPEATS = 8
 # How far an augmented tree strays in contrast (log), focus and brightness (in deviations).
 GAIN_JITTER, FOCUS_JITTER, OFFSET_JITTER = 0.12, 0.3, 0.25
 CELL = 4
+FEW_BLOCKS = 16
 
 
 class Region(NamedTuple):
@@ -98,7 +99,12 @@ def sample_pixels(regions: Sequence[Region], n_pairs: int, rng: np.random.Genera
         means.append(np.stack(sums, axis=1) / np.bincount(cells)[:, None])
     pairs = np.concatenate(all_pairs)
     chosen = rng.choice(len(pairs), n_pairs, replace=len(pairs) < n_pairs)
-    return Pixels(pairs[chosen], np.concatenate(means))
+    # A few blocks say little of the others' means, so they are spread by their pixels' scatter.
+    blocks = np.concatenate(means)
+    spread = 1 / (1 + (len(blocks) / FEW_BLOCKS) ** 2) ** 0.5
+    blocks = blocks[np.arange(max(len(blocks), 256)) % len(blocks)]
+    scatter = pairs[rng.integers(len(pairs), size=len(blocks)), 0] - np.median(pairs[:, 0], axis=0)
+    return Pixels(pairs[chosen], blocks + spread * scatter)
 
 
 def _windows(array: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:

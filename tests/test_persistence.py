@@ -1,0 +1,49 @@
+"""Saved models keep opening."""
+
+import pickle
+import pickletools
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import hmtseg_sklearn
+from hmtseg_sklearn._estimators import base
+
+FOLDER = Path(__file__).parent / "saved_models"
+STORED = {
+    f"format {version}, {name}": case
+    for version in range(1, base.FORMAT_VERSION + 1)
+    for name, case in joblib.load(FOLDER / f"format-{version}.joblib").items()
+}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_stored_models_give_their_stored_results(name):
+    model, image, results = STORED[name]
+    assert model.get_params().keys() >= type(model)().get_params().keys()
+    for method, expected in results.items():
+        [result] = getattr(model, method)([image])
+        if method == "predict":  # another processor may round a tie the other way
+            assert np.mean(result == expected) >= 0.999
+        else:
+            assert_allclose(result, expected, rtol=1e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_pickle_names_only_public_classes_numpy_and_builtins(name):
+    operations = pickletools.genops(pickle.dumps(STORED[name][0], protocol=3))
+    modules = {word.split()[0] for operation, word, _ in operations if operation.name == "GLOBAL"}
+    others = {module for module in modules if not module.startswith("numpy")}
+    assert others - {"builtins"} == {"hmtseg_sklearn"}
+
+
+@pytest.mark.parametrize("name", hmtseg_sklearn.__all__[:-1])
+def test_a_newer_format_is_refused(name, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(base, "FORMAT_VERSION", base.FORMAT_VERSION + 1)
+        saved = pickle.dumps(getattr(hmtseg_sklearn, name)())
+    with pytest.raises(ValueError, match="Upgrade hmtseg-sklearn"):
+        pickle.loads(saved)

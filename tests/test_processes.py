@@ -1,0 +1,84 @@
+"""Threads, processes, forks and installs that cannot be written to."""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info
+
+import hmtseg_sklearn
+from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
+from hmtseg_sklearn import DTCWTTransformer, GHMTContourExtractor
+from tests.textures import halves, scribble
+
+IMAGE, TRUTH = halves((256, 480))
+
+
+def run_everything(n_jobs=2):
+    models = [
+        Segmenter(n_jobs=n_jobs, tile_size=224).fit([IMAGE], [scribble(TRUTH)]),
+        Segmenter(n_jobs=n_jobs, evidence="learned").fit([IMAGE[:48]], [TRUTH[:48]]),
+    ]
+    others = [DTCWTTransformer(n_jobs=n_jobs), GHMTContourExtractor(n_jobs=n_jobs)]
+    results = [model.predict_proba([IMAGE, IMAGE[:50]])[0] for model in models]
+    return joblib.hash([*results, *(other.fit_transform([IMAGE]) for other in others)])
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return run_everything(n_jobs=1)
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_concurrent_callers_get_identical_results(expected, backend):
+    before = [pool["num_threads"] for pool in threadpool_info()]
+    jobs = [joblib.delayed(run_everything)() for _ in range(3)]
+    assert joblib.Parallel(2, backend=backend)(jobs) == [expected] * 3
+    assert [pool["num_threads"] for pool in threadpool_info()] == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks are safe on Linux alone")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_after_a_fit(expected):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(run_everything).get(timeout=120) == expected
+
+
+def test_an_install_with_nowhere_to_cache(tmp_path):
+    package = tmp_path / "hmtseg_sklearn"
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(hmtseg_sklearn.__file__).parent, package, ignore=ignore)
+    # Files where folders are due stop even root from writing.
+    for folder in package.glob("**/"):
+        (folder / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA", "XDG"))}
+    script = (
+        "import numpy as np, hmtseg_sklearn as h;"
+        "from hmtseg_sklearn._methods.gaussians import _evaluate;"
+        "x = np.random.default_rng(0).normal(size=(1, 32, 32));"
+        "print(h.HMTTextureModel().fit(x).score(x), _evaluate.stats.cache_path)"
+    )
+    environment["HOME"] = str(tmp_path / "home")
+    out = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
+    score, cache = out.split()
+    assert np.isfinite(float(score)) and cache == b"None"
+
+
+def test_a_saved_model_gives_the_same_maps_in_a_new_process(tmp_path):
+    model = Segmenter(evidence="learned").fit([IMAGE[:48]], [TRUTH[:48]])
+    joblib.dump((model, IMAGE), tmp_path / "model.joblib")
+    script = (
+        "import joblib, sys; model, image = joblib.load(sys.argv[1], mmap_mode='r');"
+        "joblib.dump(model.predict_proba([image]), sys.argv[2])"
+    )
+    paths = [tmp_path / "model.joblib", tmp_path / "result"]
+    subprocess.run([sys.executable, "-c", script, *paths], check=True)
+    assert_array_equal(joblib.load(paths[1]), model.predict_proba([IMAGE]))
