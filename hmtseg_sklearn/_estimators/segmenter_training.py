@@ -21,7 +21,7 @@ from .._methods.rehearsal import Trial
 from .._methods.segmentation import Weighing, column
 from .._methods.smoothing import Blend, smooth
 from .._methods.training_trees import Pixels, Region, sample_pixels, without_missing
-from .._methods.windows import Window, block_codes, choose_windows, mosaic_windows
+from .._methods.windows import Window, block_codes, choose_windows, mosaic_windows, shifted_windows
 from .images import Batch
 from .targets import Targets
 from .texture_model import N_PAIRS, HMTTextureModel
@@ -33,7 +33,8 @@ SCRIBBLED = Blend(1.0, 0.25, 1.3)
 # Of likelihoods on their own training labels. Refitting mends much of what scribbles get wrong.
 TOLERABLE_ERROR, TOLERABLE_SCRIBBLE_ERROR = 0.03, 0.15
 WINDOW_VALUES = 2**26  # in the maps that the network trains on
-LEAST_SHARE = 0.02  # of area, so that a rare class is not swallowed
+# Shares of area count for a little less than Bayes' rule says, so that no rare class is swallowed.
+SHARE_POWER, LEAST_SHARE = 0.85, 0.02
 
 
 class Options(NamedTuple):
@@ -82,9 +83,9 @@ class Training:
         self.channels = fit_channels([sample.pairs for sample in self.samples])
         self.layout = template._choose_layout(batch, self.channels, options.coarse_scale)
         n_maps = 4 * (3 * self.n_classes + 2 * self.layout.n_components + 7)
-        n_pixels = (WINDOW_VALUES << 2 * GRID_SCALE) // n_maps
+        self.n_pixels = (WINDOW_VALUES << 2 * GRID_SCALE) // n_maps
         self.windows = choose_windows(
-            self.images, self.codes, targets.whole, self.n_classes, n_pixels, rng
+            self.images, self.codes, targets.whole, self.n_classes, self.n_pixels, rng
         )
         self.scribbled = any(w.sparse for w in self.windows) and not any(
             w.dense for w in self.windows
@@ -148,7 +149,10 @@ class Training:
             return Trial(costs, block_codes(window.codes, GRID_SCALE))
 
         trials = self._run(rehearse, windows, "Rehearsing")
-        offsets = rehearsal.class_offsets(trials)
+        # The priors leave about one level's worth of the parameters free.
+        first = self.models[0].estimator
+        n_parameters = first.coefficients_[0].size + first.covariances_[0].size
+        offsets = rehearsal.class_offsets(trials, n_parameters)
         return [Trial(costs + column(offsets), codes) for costs, codes in trials], offsets
 
     def _with_smoothness(self, blend: Blend) -> Blend:
@@ -200,6 +204,14 @@ class Training:
         windows = [window for window in self.windows if not window.patch]
         if patches:
             windows += mosaic_windows(patches, self.rng)
+        counts = np.sum([window.counts for window in windows], axis=0)
+        held = rehearsal.hold_back([window.codes for window in windows], counts, self.rng)
+        if self.options.augment:
+            windows = shifted_windows(windows, self.n_pixels, self.rng)
+            # Copies of a window hold back the same pixels.
+            n_copies = len(windows) // len(held)
+            shapes = [window.codes.shape for window in windows]
+            held = [held[i // n_copies][-h:, -w:] for i, (h, w) in enumerate(shapes)]
         textures = bundle(self.models)
         values = [np.abs(self._planes(sample.pairs[:, 0])) for sample in self.samples]
         limit = 1.5 * float(max(np.quantile(x, 0.99, axis=1).max() for x in values)) + 1
@@ -217,8 +229,6 @@ class Training:
                 blend=self._with_smoothness(SCRIBBLED),
                 calibration=np.array(OVERLAPPING_WEIGHTS),
             )
-        counts = np.sum([window.counts for window in windows], axis=0)
-        held = rehearsal.hold_back(all_codes, counts, self.rng)
         kept = [np.where(mask, UNLABELLED, x) for x, mask in zip(all_codes, held, strict=True)]
         stages, all_scores = train_network(all_maps, all_codes, kept, self.rng, self._run)
         trials = [
@@ -248,4 +258,4 @@ def _log_shares(windows: Sequence[Window]) -> np.ndarray:
     counts = np.sum([window.counts * window.dense for window in windows], axis=0)
     if not counts.all():
         return np.zeros(len(counts))
-    return np.log(np.maximum(counts / counts.sum(), LEAST_SHARE))
+    return SHARE_POWER * np.log(np.maximum(counts / counts.sum(), LEAST_SHARE))

@@ -60,7 +60,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
     variance_prior : float, default=40.0
         Pseudo-nodes for each state that pull its regression and the shape of its covariance
         towards those of its whole level.
-    max_pixels : int, default=50000
+    max_pixels : int, default=65536
         Larger training sets are sampled down to about this many pixels.
     max_iter : int, default=200
         The most EM iterations.
@@ -113,7 +113,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         weight_prior: float = 1.0,
         transition_prior: float = 1.0,
         variance_prior: float = 40.0,
-        max_pixels: int = 50_000,
+        max_pixels: int = 2**16,
         max_iter: int = 200,
         tol: float | None = None,
         n_jobs: int | None = None,

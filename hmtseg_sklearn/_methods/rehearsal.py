@@ -13,7 +13,7 @@ from .evidence import GRID_SCALE
 from .smoothing import FORBIDDEN, Blend, blend_costs, smooth
 
 OFFSET_SHARE = 0.5
-TRUSTED_BLOCKS = 50
+MOST_FLATTERY = 14  # nats a block
 HELD_BLOCK = 64  # pixels
 N_FOLDS = 8
 N_CALIBRATION_SAMPLES = 20_000
@@ -26,7 +26,7 @@ class Trial(NamedTuple):
     codes: np.ndarray
 
 
-def class_offsets(trials: Sequence[Trial]) -> np.ndarray:
+def class_offsets(trials: Sequence[Trial], n_parameters: int) -> np.ndarray:
     """Costs that even out the margins between classes.
 
     A class with more or easier training data has a sharper model, and would swallow its
@@ -41,9 +41,11 @@ def class_offsets(trials: Sequence[Trial]) -> np.ndarray:
         for code, plane in enumerate(costs):
             sums[:, code] += np.bincount(classes, plane.ravel()[known], n_classes)
     margins = (sums - np.diag(sums)[:, None]) / np.maximum(counts, 1)[:, None]
-    # A model of a few blocks knows them by heart, so its margins on them mean little.
-    trust = counts**2 / (counts**2 + TRUSTED_BLOCKS**2)
-    closeness = np.outer(trust, trust) / (1 + np.maximum(margins + margins.T, 0)) ** 2
+    # A model flatters the blocks that it was fitted to, by about a nat for each parameter
+    # (Akaike). Uncorrected, that would penalise the classes that have few labels.
+    margins -= (n_parameters / (counts + 1 + n_parameters / MOST_FLATTERY))[:, None]
+    np.fill_diagonal(margins, 0)
+    closeness = np.outer(counts > 0, counts > 0) / (1 + np.maximum(margins + margins.T, 0)) ** 2
     np.fill_diagonal(closeness, 0)
     system = np.diag(closeness.sum(axis=1) + 3e-3) - closeness
     return OFFSET_SHARE * np.linalg.solve(

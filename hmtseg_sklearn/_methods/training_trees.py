@@ -16,6 +16,7 @@ MAJORITY = 3  # a node is a class's if it has over this many times the other cla
 MAX_REPEATS = 8
 # How far an augmented tree strays in contrast (log), focus and brightness (in deviations).
 GAIN_JITTER, FOCUS_JITTER, OFFSET_JITTER = 0.12, 0.3, 0.25
+FOCUS_BIAS, ASTIGMATISM = 0.03, 0.25  # images blur more often than they sharpen, and unevenly
 CELL = 4
 FEW_BLOCKS = 16
 
@@ -215,14 +216,11 @@ def _jitter(planes: np.ndarray, size: int, rng: np.random.Generator) -> None:
 
     means = planes.mean(axis=1).reshape(len(planes), n_windows, size).mean(axis=2)
     planes -= spread(means)
-    blurred = planes[:, 2:, 1:-1] + planes[:, :-2, 1:-1]
-    blurred += planes[:, 1:-1, 2:]
-    blurred += planes[:, 1:-1, :-2]
-    blurred -= 4 * planes[:, 1:-1, 1:-1]
-    focus = spread(rng.uniform(-FOCUS_JITTER, FOCUS_JITTER, n_windows) / 4)
-    focus[:, ::size] = focus[:, size - 1 :: size] = 0  # those columns border another window
-    blurred *= focus[:, 1:-1]
-    planes[:, 1:-1, 1:-1] += blurred
+    focus = rng.uniform(-FOCUS_JITTER, FOCUS_JITTER, n_windows) + FOCUS_BIAS
+    down, across = spread((focus + rng.uniform(-ASTIGMATISM, ASTIGMATISM, (2, n_windows))) / 4)
+    across[:, ::size] = across[:, size - 1 :: size] = 0  # those columns border another window
+    planes[:, 1:-1] += down * np.diff(planes, 2, axis=1)
+    planes[:, :, 1:-1] += across[:, 1:-1] * np.diff(planes, 2, axis=2)
     planes *= spread(np.exp(GAIN_JITTER * rng.standard_normal(n_windows)))
     # The interquartile range of one row is proof against hot pixels.
     deviation = np.diff(np.quantile(planes[0, size // 2] + spread(means[0]), [0.25, 0.75])) / 1.35

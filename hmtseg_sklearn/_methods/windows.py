@@ -12,6 +12,7 @@ from .._foundations.tiles import make_tiles
 MASK_SIZE = 832
 PATCH_SIZE = 256
 MAX_WINDOWS = 512
+MAX_COPIES = 3
 PATCH_PIXELS = 2**16  # for each class; a patch shows no boundary, so more of them add little
 
 
@@ -77,6 +78,28 @@ def mosaic_windows(patches: Sequence[Window], rng: np.random.Generator) -> list[
         codes = classes[cells].astype(regions.dtype)[regions]
         mosaics.append(Window(image, codes, class_counts(codes, n_classes), True))
     return mosaics
+
+
+def shifted_windows(
+    windows: Sequence[Window], n_pixels: int, rng: np.random.Generator
+) -> list[Window]:
+    """Each window at several offsets from the block grid, as far as ``n_pixels`` allows.
+
+    A network that saw one offset alone would rely on it, and on a JPEG's blocks above all.
+    """
+    n_copies = int(np.clip(n_pixels // sum(window.codes.size for window in windows), 1, MAX_COPIES))
+    # Every 16 copies in a row have all the offsets from the 4×4 grid.
+    offsets = np.divmod(rng.permutation(16), 4) + 4 * rng.integers(2, size=(2, 16))
+    copies = []
+    for window in windows:
+        for _ in range(n_copies):
+            row, column = offsets[:, len(copies) % 16]
+            codes = window.codes[row:, column:]
+            counts = class_counts(codes, len(window.counts)) if codes.size else 0 * window.counts
+            harmless = (2 * counts >= window.counts).all()
+            moved = Window(window.image[row:, column:], codes, counts, window.patch)
+            copies.append(moved if harmless else window)
+    return copies
 
 
 def block_codes(codes: np.ndarray, scale: int) -> np.ndarray:
