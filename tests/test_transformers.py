@@ -256,3 +256,16 @@ def test_bad_images_are_refused(kind, X, message):
 def test_bad_parameters_are_refused(transformer, message):
     with pytest.raises(ValueError, match=message):
         transformer.fit([PHOTO])
+
+
+@transformers
+@pytest.mark.parametrize("hole", [np.s_[:0], np.s_[:70, 30:], np.s_[:]], ids=str)
+def test_a_large_images_features_are_pooled_from_tiles(kind, hole, monkeypatch):
+    image = np.random.default_rng(0).normal(np.arange(256) / 32, 20, (192, 256))
+    transformer = kind().fit([image])
+    image[hole] = np.nan
+    whole = transformer.transform([image])
+    monkeypatch.setattr("hmtseg_sklearn._methods.subband_statistics._TILE_SIZE", 128)
+    np.testing.assert_allclose(
+        transformer.transform([image]), whole, rtol=0.02 if hole != np.s_[:0] else 1e-5
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._foundations.missing import missing_pixels
 from .._foundations.public import public
-from .._foundations.threads import thread_map
+from .._foundations.threads import thread_map, threads_for
 from .._methods import sketching
 from .._methods.edge_dictionary import lines
 from .._methods.edge_states import TILE_SIZE, Model, find_edges
@@ -116,7 +116,8 @@ class GHMTContourExtractor(ImageTransformer):
         if any(image.shape[0] * image.shape[1] > 2 * TILE_SIZE**2 for image in batch.images):
             return [function(image, self.n_jobs) for image in batch.images]
         inner = self.n_jobs if len(batch.images) == 1 else 1
-        return thread_map(lambda image: function(image, inner), batch.images, self.n_jobs)
+        n_threads = threads_for(batch.images, self.n_jobs)
+        return thread_map(lambda image: function(image, inner), batch.images, n_threads)
 
     def transform(self, X: Any) -> Any:
         """Extract each image's contours.

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._foundations.grids import argmax, grid_shape
 from .._foundations.labels import UNLABELLED, sum_children
 from .._foundations.public import public
-from .._foundations.threads import serial_blas, thread_map
+from .._foundations.threads import serial_blas, thread_map, threads_for
 from .._foundations.tiles import Tile, make_tiles, round_up
 from .._methods import context_maps, value_range
 from .._methods.em import Parameters
@@ -353,20 +353,26 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             stages=[Stage(**stage) for stage in self.weighing_["stages"]],
         )
         fusion = Fusion(self.fusion, int(self.coarse_scale), int(self.finest_scale), weighing)
+        jobs = [(i, tile) for i, x in enumerate(batch.images) for tile in self._tiles(x.shape)]
+        n_threads = threads_for(batch.images, self.n_jobs)
+        n_within = max(n_threads // len(jobs), 1)  # threads that the tiles leave idle
 
         def run(job: tuple[int, Tile]) -> None:
             index, tile = job
-            evidence = Evidence(batch.images[index][tile.outer], textures)
+            evidence = Evidence(batch.images[index][tile.outer], textures, n_within)
             write(index, tile, Segmentation(evidence, fusion))
 
-        jobs = [(i, tile) for i, x in enumerate(batch.images) for tile in self._tiles(x.shape)]
-        thread_map(run, jobs, self.n_jobs, "Segmenting" if self.verbose else None)
+        thread_map(run, jobs, n_threads, "Segmenting" if self.verbose else None)
 
     def _write_labels(
         self, out: np.ndarray, tile: Tile, codes: np.ndarray, missing: np.ndarray | None
     ) -> None:
         core, codes = out[tile.core], codes[tile.inner]
-        for row in range(0, len(core), 32):  # `take` widens its indices, so keep them in cache
-            core[row : row + 32] = self.labels_.take(codes[row : row + 32], mode="clip")
+        classes = self.labels_[:-1]
+        if classes.dtype.kind in "iu" and classes[-1].item() - classes[0].item() < len(classes):
+            np.add(codes, classes[0], out=core, dtype=core.dtype, casting="unsafe")  # no gaps
+        else:
+            for row in range(0, len(core), 32):  # `take` widens its indices, so keep them in cache
+                core[row : row + 32] = classes.take(codes[row : row + 32], mode="clip")
         if missing is not None:
             core[missing[tile.inner]] = self.missing_label_

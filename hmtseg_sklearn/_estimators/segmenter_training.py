@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import clone
 
 from .._foundations.labels import UNLABELLED, class_counts
@@ -143,9 +144,10 @@ class Training:
     def _rehearse(self, windows: Sequence[Window]) -> tuple[list[Trial], np.ndarray]:
         """Each window's costs, with the offsets between classes added, and those offsets."""
         textures = bundle(self.models)
+        n_within = max(effective_n_jobs(self.options.n_jobs) // len(windows), 1)
 
         def rehearse(window: Window) -> Trial:
-            costs = Evidence(window.image, textures).costs
+            costs = Evidence(window.image, textures, n_within).costs
             return Trial(costs, block_codes(window.codes, GRID_SCALE))
 
         trials = self._run(rehearse, windows, "Rehearsing")

@@ -13,12 +13,12 @@ from .._foundations import wavelets
 from .._foundations.grids import grid_shape
 from .._foundations.labels import CODE_DTYPE, UNLABELLED, sum_children
 from .._foundations.public import public
-from .._foundations.threads import serial_blas, thread_map
+from .._foundations.threads import serial_blas, thread_map, threads_for
 from .._foundations.tiles import Tile, make_tiles
 from .._methods.channels import Channels, fit_channels, to_planes
 from .._methods.em import Parameters, Settings, fit_em
 from .._methods.emissions import Layout, decompose
-from .._methods.likelihood import at_scale, join_strips, make_bank, observed_nodes, strips
+from .._methods.likelihood import at_scale, block_log_likelihoods, make_bank, observed_nodes
 from .._methods.sampling import sample_planes
 from .._methods.training_trees import Region, sample_pixels, sample_trees, without_missing
 from .base import MAX_SCALE, ImageEstimator, check_choice, check_number, generator
@@ -292,7 +292,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             planes, missing = to_planes(batch.images[index][tile.outer], channels)
             shape = planes.shape[1:]
             observed = observed_nodes(shape, missing, layout.n_levels)
-            maps = join_strips(strips(decompose(planes, layout), observed, shape, layout, bank))
+            maps = block_log_likelihoods(decompose(planes, layout), observed, shape, layout, bank)
             counts = np.zeros(shape, np.int32)
             for level in range(scale):
                 counts = sum_children(counts) + (observed[level] if level < len(observed) else 0)
@@ -306,5 +306,5 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             for index, image in enumerate(batch.images)
             for tile in make_tiles(image.shape, TILE_SIZE, layout.reach, block)
         ]
-        counts = thread_map(score_tile, jobs, self.n_jobs)
+        counts = thread_map(score_tile, jobs, threads_for(batch.images, self.n_jobs))
         return list(zip(out, np.bincount([index for index, _ in jobs], counts), strict=True))

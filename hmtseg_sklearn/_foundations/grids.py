@@ -6,6 +6,7 @@ from .jit import kernel
 from .labels import sum_children
 
 f32 = np.float32
+u64 = np.uint64  # an unsigned index is not checked for being negative
 
 
 @kernel("contract")
@@ -45,9 +46,9 @@ def _interpolate(
     for node in range(len(rows)):
         y = min(max((rows[node] + 0.5) * ratio - 0.5, 0.0), height - 1.0)
         x = min(max((columns[node] + 0.5) * ratio - 0.5, 0.0), width - 1.0)
-        top, left = int(y), int(x)
-        bottom, right = min(top + 1, height - 1), min(left + 1, width - 1)
-        down, across = f32(y - top), f32(x - left)
+        top, left = u64(y), u64(x)
+        bottom, right = u64(min(int(y) + 1, height - 1)), u64(min(int(x) + 1, width - 1))
+        down, across = f32(y - int(y)), f32(x - int(x))
         for index in range(n_maps):
             a, b = maps[index, top, left], maps[index, top, right]
             c, d = maps[index, bottom, left], maps[index, bottom, right]

@@ -11,11 +11,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numba.extending
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+# Numba's annotations count the typing context among a caller's arguments.
+intrinsic: Any = numba.extending.intrinsic
 
 # Twelve vectors of sums must fit in the registers, beside a few operands.
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
@@ -40,7 +44,7 @@ def aligned(shape: tuple[int, ...]) -> np.ndarray:
     """An empty float32 array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     memory = np.empty(size + 16, np.float32)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) // 4 % 16
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) // 4 % 16
     return memory[start : start + size].reshape(shape)
 
 

@@ -12,6 +12,8 @@ from joblib import effective_n_jobs
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+SMALL_IMAGE = 2**15  # pixels
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -67,6 +69,12 @@ class lazy(Generic[Result]):
         return value
 
 
+def threads_for(images: Sequence[Any], n_jobs: int | None) -> int:
+    """How many threads to spend on ``images``: on small ones they would only fight for the GIL."""
+    n_pixels = sum(image.shape[0] * image.shape[1] for image in images)
+    return effective_n_jobs(n_jobs) if n_pixels >= SMALL_IMAGE * len(images) else 1
+
+
 def thread_map(
     function: Callable[[Job], Result],
     jobs: Sequence[Job],
@@ -78,7 +86,7 @@ def thread_map(
     ``n_jobs`` means what it does in joblib, whose own pool polls every 10 ms: longer than many
     of these jobs take.
     """
-    n_threads = min(effective_n_jobs(n_jobs), len(jobs))
+    n_threads = 1 if n_jobs == 1 else min(effective_n_jobs(n_jobs), len(jobs))
 
     def collect(results: Iterator[Result]) -> list[Result]:
         return list(tqdm(results, progress, len(jobs), delay=0.5) if progress else results)

@@ -106,20 +106,17 @@ def _gather(
                 line = out[feature, i, run]
                 row = runs[run, 0] + i
                 source_row = row + taps[feature, 2]
-                for x in range(length):
-                    line[x] = kind == _ONE
-                if kind == _ONE or not top <= row < bottom or left >= right:
+                blank = kind == _ONE or not top <= row < bottom or left >= right
+                if blank or (kind == _DETAIL and not top <= source_row < bottom):
+                    for x in range(length):
+                        line[x] = kind == _ONE
                     continue
-                if kind != _DETAIL:
-                    source = scaling[plane, min(max(source_row, top), bottom - 1)]
-                    for x in range(start):
-                        line[x] = source[left]
-                    for x in range(stop, length):
-                        line[x] = source[right - 1]
-                elif top <= source_row < bottom:
-                    source = details[plane, source_row]
-                else:
-                    continue
+                planes = details if kind == _DETAIL else scaling
+                source = planes[plane, min(max(source_row, top), bottom - 1)]
+                for x in range(start):
+                    line[x] = 0 if kind == _DETAIL else source[left]
+                for x in range(stop, length):
+                    line[x] = 0 if kind == _DETAIL else source[right - 1]
                 inside, source = line[start:stop], source[first + start :]
                 for x in range(len(inside)):
                     inside[x] = source[x]

@@ -1,6 +1,6 @@
 """What an image says of each class: the paper's raw likelihoods, and robust costs made of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import chain, pairwise, repeat
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from .._foundations.labels import sum_children
 from .._foundations.threads import lazy
 from .channels import Channels, to_planes
 from .emissions import Layout, decompose
-from .likelihood import Bank, at_scale, join_strips, observed_nodes, strips
+from .likelihood import Bank, at_scale, block_log_likelihoods, observed_nodes
 from .pixel_mixture import pixel_log_likelihoods
 
 GRID_SCALE = 2  # of the blocks on which evidence is weighed and smoothed
@@ -52,20 +52,23 @@ def rescale(costs: np.ndarray, scale: int, to: int, shape: tuple[int, ...]) -> n
 class Evidence:
     """The evidence in one ``(H, W, C)`` image or tile. Maps are ``(n_classes, h, w)``."""
 
-    def __init__(self, image: np.ndarray, textures: Textures) -> None:
-        self.textures, self.shape = textures, image.shape[:2]
+    def __init__(self, image: np.ndarray, textures: Textures, n_threads: int = 1) -> None:
+        self.textures, self.shape, self.n_threads = textures, image.shape[:2], n_threads
         self.planes, self.missing = to_planes(image, textures.channels)
         layout = textures.layout
         self.levels = decompose(self.planes, layout)
         self.observed = observed_nodes(self.shape, self.missing, layout.n_levels)
 
-    def _strips(self) -> Iterator[list[np.ndarray]]:
+    def _likelihoods(
+        self, condense: Callable[[list[np.ndarray]], list[np.ndarray]]
+    ) -> list[np.ndarray]:
         _, layout, trees, *_ = self.textures
-        return strips(self.levels, self.observed, self.shape, layout, trees)
+        nodes = self.levels, self.observed, self.shape
+        return block_log_likelihoods(*nodes, layout, trees, condense, self.n_threads)
 
     @lazy
     def maps(self) -> list[np.ndarray]:
-        return join_strips(self._strips())
+        return self._likelihoods(list)
 
     def _borrow(self, blocks: np.ndarray, scale: int) -> np.ndarray:
         """Make up blocks that the edge or missing pixels cut short from their neighbours.
@@ -116,7 +119,7 @@ class Evidence:
             finest, *others = map(soften, added, weights)
             return [sum_children(finest), *others]
 
-        costs, *others = join_strips(map(weigh, self._strips()))
+        costs, *others = self._likelihoods(weigh)
         for scale, blocks in enumerate(others, 2):
             costs += rescale(blocks, scale, GRID_SCALE, self.shape)
         costs += self.tone_costs

@@ -1,12 +1,13 @@
 """The log-likelihood of every dyadic block under several trees at once (equation 11)."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._foundations import quadtree
 from .._foundations.labels import sum_children
+from .._foundations.threads import thread_map
 from .em import Parameters
 from .emissions import Layout, Level, gather
 from .gaussians import Gaussians, log_emissions, pack, to_whiteners
@@ -49,23 +50,27 @@ def observed_nodes(
     return observed
 
 
-def strips(
+def block_log_likelihoods(
     levels: Sequence[Level],
     observed: Sequence[np.ndarray],
     shape: tuple[int, ...],
     layout: Layout,
     bank: Bank,
-) -> Iterator[list[np.ndarray]]:
-    """Maps ``(n_models, h, w)`` for scales 1 to ``n_levels``, in strips from the top.
+    condense: Callable[[list[np.ndarray]], list[np.ndarray]] = list,
+    n_threads: int = 1,
+) -> list[np.ndarray]:
+    """Maps ``(n_models, h, w)`` for scales 1 to ``n_levels``, of an image of ``shape``.
 
-    States are then never held for long. A strip is a multiple of 4 pixels high, but for the last.
+    They are made in strips, a multiple of 4 pixels high, so that states are never held for long.
+    ``condense`` is applied to the maps of each strip while they are still in cache.
     """
     n_trees, n_states, _, n_features = bank.gaussians.rows.shape[1:]
     n_rows, n_columns = observed[-1].shape
     sides = [2**depth for depth in reversed(range(layout.n_levels))]
     step = max(STRIP_VALUES // ((n_trees * n_states + n_features) * n_columns * sides[0] ** 2), 1)
     step += step % 2 if layout.n_levels == 1 else 0
-    for start in range(0, n_rows, step):
+
+    def strip(start: int) -> list[np.ndarray]:
         emissions, parts = [], []
         for index, (level, side) in enumerate(zip(levels, sides, strict=True)):
             parts.append(observed[index][start * side : (start + step) * side])
@@ -77,16 +82,16 @@ def strips(
         maps = quadtree.upward(emissions, bank.weights, bank.transitions)
         if layout.n_trees > 1:
             maps = [x.reshape(-1, layout.n_trees, *x.shape[1:]).sum(axis=1) for x in maps]
-        yield [x[:, : part.shape[0], : part.shape[1]] for x, part in zip(maps, parts, strict=True)]
+        return condense(
+            [x[:, : p.shape[0], : p.shape[1]] for x, p in zip(maps, parts, strict=True)]
+        )
 
-
-def join_strips(all_strips: Iterable[list[np.ndarray]]) -> list[np.ndarray]:
-    """The whole maps."""
-    return [np.concatenate(parts, axis=1) for parts in zip(*all_strips, strict=True)]
+    strips = thread_map(strip, range(0, n_rows, step), n_threads)
+    return [np.concatenate(parts, axis=1) for parts in zip(*strips, strict=True)]
 
 
 def at_scale(maps: Sequence[np.ndarray], scale: int) -> np.ndarray:
-    """One of the maps of `join_strips`; a block above the roots sums its subtrees."""
+    """One of the maps of `block_log_likelihoods`; a block above the roots sums its subtrees."""
     blocks = maps[min(scale, len(maps)) - 1]
     for _ in range(scale - len(maps)):
         blocks = sum_children(blocks.astype(float))

@@ -113,7 +113,7 @@ def _refine(
         boundary[node] = 1 - smooth
 
         for child in range(4):
-            best, top = 0, -1.0
+            best, top = 0, f32(-1)
             for k in range(n_classes):  # steps B and D, equations 16, 17 and 20
                 merged = smooth * parents[k, node] + (1 - smooth) * children[k, node, child]
                 children[k, node, child] = merged

@@ -9,10 +9,12 @@ import numpy as np
 from .._foundations import wavelets
 from .._foundations.missing import fill_missing, missing_pixels
 from .._foundations.threads import thread_map
+from .._foundations.tiles import Tile, Window, make_tiles
 
 STATISTICS = ("mean", "std")
 
 _PIXELS_PER_JOB = 1 << 17
+_TILE_SIZE = 1024
 
 
 def statistic_names(wavelet: str, n_levels: int, n_channels: int) -> list[str]:
@@ -41,15 +43,45 @@ def subband_statistics(
 
     def describe(indices: list[int]) -> np.ndarray:
         threads = n_jobs if len(jobs) == 1 else None
+        first = images[indices[0]]
+        if first.shape[0] * first.shape[1] > _TILE_SIZE**2:
+            return _describe_tiles(first, wavelet, n_levels, threads)
         return _describe([images[index] for index in indices], wavelet, n_levels, threads)
 
     rows = np.concatenate(thread_map(describe, jobs, n_jobs))
     return rows[np.argsort(np.concatenate(jobs))]
 
 
-def _describe(
-    images: list[np.ndarray], wavelet: str, n_levels: int, n_jobs: int | None
+def _describe_tiles(
+    image: np.ndarray, wavelet: str, n_levels: int, n_jobs: int | None
 ) -> np.ndarray:
+    """Pool the moments of overlapping tiles, which bounds the memory."""
+
+    def describe(tile: Tile) -> tuple[np.ndarray, int]:
+        core = image[tile.core]
+        missing = missing_pixels(core)
+        n_present = core[..., 0].size - (0 if missing is None else np.count_nonzero(missing))
+        return _describe([image[tile.outer]], wavelet, n_levels, None, tile.inner), int(n_present)
+
+    tiles = make_tiles(image.shape, _TILE_SIZE // 2, wavelets.reach(wavelet, n_levels), 2**n_levels)
+    results = thread_map(describe, tiles, n_jobs)
+    if not any(count for _, count in results):
+        return results[0][0]
+    rows, counts = zip(*(result for result in results if result[1]), strict=True)
+    means, deviations = np.concatenate(rows).reshape(len(rows), -1, 2).transpose(2, 0, 1)
+    mean = np.average(means, 0, counts)
+    variance = np.average(deviations**2 + (means - mean) ** 2, 0, counts)
+    return np.stack([mean, np.sqrt(variance)], axis=1).reshape(1, -1)
+
+
+def _describe(
+    images: list[np.ndarray],
+    wavelet: str,
+    n_levels: int,
+    n_jobs: int | None,
+    inner: Window | None = None,
+) -> np.ndarray:
+    """Only the pixels in ``inner`` count, if it is given."""
     height, width, n_channels = images[0].shape
     planes = np.empty((len(images), n_channels, height, width), np.float32)
     means, holes = np.empty((len(images), n_channels)), {}
@@ -63,6 +95,9 @@ def _describe(
         if missing is not None:
             fill_missing(pixels, missing)
             holes[index] = missing
+        if inner is not None and pixels[0][inner].shape != (height, width):
+            holes[index] = np.ones((height, width), bool)
+            holes[index][inner] = False if missing is None else missing[inner]
         planes[index] = pixels
 
     levels, lowpass = wavelets.decompose(
@@ -72,7 +107,9 @@ def _describe(
     columns = []
     for values in subbands:
         values = values.reshape(len(values), len(images), n_channels, *values.shape[2:])
-        moments = _moments(values, None)
+        moments = np.empty((*values.shape[:3], 2))
+        if len(holes) < len(images):
+            moments = _moments(values, None)
         for index, missing in holes.items():
             moments[:, index] = _moments(values[:, index], _shares(~missing, values.shape[3:]))
         columns.append(moments)
@@ -82,7 +119,7 @@ def _describe(
 
 def _shares(present: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
     """In proportion to the pixels present under each node of a grid that spans the image."""
-    for axis, n_nodes in enumerate(grid):
+    for axis, n_nodes in reversed(list(enumerate(grid))):
         starts = np.arange(n_nodes) * present.shape[axis] // n_nodes
         present = np.add.reduceat(present, starts, axis, dtype=np.float64)
     return present / present.sum() if present.any() else np.full(grid, np.nan)
@@ -91,7 +128,10 @@ def _shares(present: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
 def _moments(values: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
     """The mean and standard deviation over the last two axes, along a new last axis."""
     values = values.reshape(*values.shape[:-2], -1).astype(np.float64)
-    weights = None if shares is None else shares.ravel()
-    mean = np.average(values, -1, weights)
+
+    def average(values: np.ndarray) -> np.ndarray:
+        return values.mean(axis=-1) if shares is None else np.vecdot(values, shares.ravel())
+
+    mean = average(values)
     values -= mean[..., None]
-    return np.stack([mean, np.sqrt(np.average(np.square(values, out=values), -1, weights))], -1)
+    return np.stack([mean, np.sqrt(average(np.square(values, out=values)))], -1)

@@ -112,9 +112,8 @@ def _windows(array: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
     """Squares of an array, mirrored past its edges, side by side: ``(size, n * size, ...)``."""
     if np.ma.isMaskedArray(array):
         mask = np.broadcast_to(np.ma.getmask(array), array.shape)
-        return np.ma.masked_array(
-            *(_windows(x, corners, size) for x in (np.ma.getdata(array), mask))
-        )
+        data = _windows(np.ma.getdata(array), corners, size)
+        return np.ma.masked_array(data, _windows(mask, corners, size))
     inside = ((corners >= 0) & (corners + size <= array.shape[:2])).all(axis=1)
     squares = np.empty((size, len(corners), size, *array.shape[2:]), array.dtype)
     if inside.any():  # whole rows copy much faster than single pixels

@@ -89,8 +89,8 @@ def shifted_windows(
     """
     n_copies = int(np.clip(n_pixels // sum(window.codes.size for window in windows), 1, MAX_COPIES))
     # Every 16 copies in a row have all the offsets from the 4×4 grid.
-    offsets = np.divmod(rng.permutation(16), 4) + 4 * rng.integers(2, size=(2, 16))
-    copies = []
+    offsets = np.array(np.divmod(rng.permutation(16), 4)) + 4 * rng.integers(2, size=(2, 16))
+    copies: list[Window] = []
     for window in windows:
         for _ in range(n_copies):
             row, column = offsets[:, len(copies) % 16]
