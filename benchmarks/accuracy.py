@@ -62,7 +62,7 @@ def paper(suites: Suites) -> Iterator[Row]:
 
 
 def defaults(suites: Suites) -> Iterator[Row]:
-    """The default segmenter, in %. Shift is the range of the error as images move 0 to 15 px."""
+    """The default segmenter, in %. Shift is the most that 1 to 15 px of it moves the error."""
 
     def measure(task: Task) -> Row:
         model = BoundaryRefinementSegmenter()
@@ -83,7 +83,8 @@ def defaults(suites: Suites) -> Iterator[Row]:
 
     for suite, tasks in suites.items():
         row = _mean(measure, tasks)
-        shift = float(np.ptp([row.pop(f"shift {n}") for n in SHIFTS]))
+        errors = [row.pop(f"shift {n}") for n in SHIFTS]
+        shift = max(abs(error - errors[0]) for error in errors)
         yield {"suite": suite} | row | {"shift": shift}
 
 

@@ -148,6 +148,22 @@ def test_brightness_alone_tells_classes_apart():
     assert accuracy(model, rng.normal(TRUTH, 1), TRUTH) > 0.97
 
 
+def test_jitter_does_not_erase_a_small_difference_in_contrast():
+    rng, (_, truth) = np.random.default_rng(0), halves((200, 300))
+    model = Segmenter().fit(
+        [rng.normal(0, deviation, (128, 128)) for deviation in (1, 1.3)], [0, 1]
+    )
+    assert accuracy(model, rng.normal(0, 1 + 0.3 * truth), truth) > 0.97
+
+
+def test_faint_classes_are_told_apart_beside_a_bright_one():
+    """Radar speckle, whose classes lie decades apart."""
+    rng, levels = np.random.default_rng(0), np.array([1e-3, 3e-3, 1])
+    truth = np.kron(rng.integers(3, size=(4, 4)), np.ones((64, 64), int))
+    model = Segmenter().fit([rng.exponential(level, (96, 96)) for level in levels], [0, 1, 2])
+    assert accuracy(model, rng.exponential(levels[truth]), truth) > 0.95
+
+
 @pytest.mark.parametrize("evidence", ["auto", "learned"])
 def test_a_rare_class_is_not_swallowed(evidence):
     truth = np.zeros((320, 320), int)

@@ -191,10 +191,10 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         self.classes_, self.n_channels_ = targets.classes, batch.n_channels
         self.labels_ = label_table(targets.classes, self.ignore_label)
         self.missing_label_ = self.labels_[-1]
-        self.estimators_ = [model.estimator for model in training.models]
+        self.estimators_ = [model.estimator for model in training.class_models]
         # Plain containers, so that a saved model names no private class.
-        self.pixel_mixtures_ = [model.pixels._asdict() for model in training.models]
-        self.tone_mixtures_ = [model.tones._asdict() for model in training.models]
+        self.pixel_mixtures_ = [model.pixels._asdict() for model in training.class_models]
+        self.tone_mixtures_ = [model.tones._asdict() for model in training.class_models]
         self.weighing_: dict[str, Any] = weighing._asdict() | {
             "blend": weighing.blend._asdict(),
             "stages": [stage._asdict() for stage in weighing.stages],

@@ -29,10 +29,10 @@ from .texture_model import N_PAIRS, HMTTextureModel
 
 LIKELIHOOD = Blend(1.0, 0.0, 1.3)
 LEARNED = [Blend(0.0, 1.0, 0.0), Blend(0.0, 1.0, 0.3), Blend(0.3, 1.0, 1.0), Blend(1.0, 1.0, 1.6)]
-# A held-back stroke lies beside the strokes that trained the network, and would flatter it.
-SCRIBBLED = Blend(1.0, 0.25, 1.3)
-# Of likelihoods on their own training labels. Refitting mends much of what scribbles get wrong.
-TOLERABLE_ERROR, TOLERABLE_SCRIBBLE_ERROR = 0.03, 0.15
+# For scribbles and patches, whose held-back parts resemble the rest and would flatter the network.
+SPARSE = Blend(1.0, 0.25, 1.3)
+# Of likelihoods on their own training labels. A network gains less from sparse labels.
+TOLERABLE_DENSE_ERROR, TOLERABLE_SPARSE_ERROR = 0.03, 0.15
 WINDOW_VALUES = 2**26  # in the maps that the network trains on
 # Shares of area count for a little less than Bayes' rule says, so that no rare class is swallowed.
 SHARE_POWER, LEAST_SHARE = 0.85, 0.02
@@ -88,12 +88,17 @@ class Training:
         self.windows = choose_windows(
             self.images, self.codes, targets.whole, self.n_classes, self.n_pixels, rng
         )
-        self.scribbled = any(w.sparse for w in self.windows) and not any(
-            w.dense for w in self.windows
-        )
-        self.n_refits = options.n_refits * self.scribbled
-        estimators = [clone(template) for _ in regions]
-        self.models = self._fit_models(estimators, regions, self.samples, self.n_refits > 0)
+        kinds = {window.kind for window in self.windows}
+        self.dense = "dense" in kinds
+        self.n_refits = options.n_refits * ("scribbled" in kinds and not self.dense)
+        self.estimators = [clone(template) for _ in regions]
+        self.jitter = np.full(self.n_classes, options.augment)
+        self.models: dict[int, ClassModel] = {}
+        self._fit_models(regions, self.samples, draft=self.n_refits > 0)
+
+    @property
+    def class_models(self) -> list[ClassModel]:
+        return [self.models[code] for code in range(self.n_classes)]
 
     def _run(self, function: Callable[..., Any], jobs: Sequence[Any], title: str = "") -> list:
         return thread_map(function, jobs, self.options.n_jobs, title * self.options.verbose or None)
@@ -114,36 +119,37 @@ class Training:
         return to_planes(pixels[None], self.channels)[0][:, 0]
 
     def _fit_models(
-        self,
-        estimators: Sequence[HMTTextureModel],
-        regions: Sequence[Sequence[Region]],
-        samples: Sequence[Pixels],
-        draft: bool,
-    ) -> list[ClassModel]:
-        """Fit each class's estimator, starting from where it is if it has been fitted."""
+        self, regions: Sequence[Sequence[Region]], samples: Sequence[Pixels], draft: bool
+    ) -> None:
+        """Fit every class's models, going on from where its tree is if that has been fitted."""
+        self.regions, self.draft = regions, draft
         rngs = self.rng.spawn(self.n_classes)
 
-        def fit(code: int) -> ClassModel:
-            estimator = estimators[code]._fit_regions(
-                regions[code],
-                self.channels,
-                self.layout,
-                rngs[code],
-                self.names[code],
-                self.options.augment,
-                draft,
-                warm_start=hasattr(estimators[code], "weights_"),
-            )
+        def fit(code: int) -> None:
+            estimator = self._fit_tree(code, rngs[code], warm_start=code in self.models)
             tones = fit_pixel_mixture(self._planes(samples[code].block_means))
             # Rehearsals never reach single pixels.
             pixels = tones if draft else fit_pixel_mixture(self._planes(samples[code].pairs[:, 0]))
-            return ClassModel(estimator, pixels, tones)
+            self.models[code] = ClassModel(estimator, pixels, tones)
 
-        return self._run(fit, range(self.n_classes), "Fitting textures")
+        self._run(fit, range(self.n_classes), "Fitting textures")
+
+    def _fit_tree(self, code: int, rng: np.random.Generator, warm_start: bool) -> HMTTextureModel:
+        return self.estimators[code]._fit_regions(
+            self.regions[code],
+            self.channels,
+            self.layout,
+            rng,
+            self.names[code],
+            shift=self.options.augment,
+            jitter=self.jitter[code],
+            draft=self.draft,
+            warm_start=warm_start,
+        )
 
     def _rehearse(self, windows: Sequence[Window]) -> tuple[list[Trial], np.ndarray]:
         """Each window's costs, with the offsets between classes added, and those offsets."""
-        textures = bundle(self.models)
+        textures = bundle(self.class_models)
         n_within = max(effective_n_jobs(self.options.n_jobs) // len(windows), 1)
 
         def rehearse(window: Window) -> Trial:
@@ -151,10 +157,18 @@ class Training:
             return Trial(costs, block_codes(window.codes, GRID_SCALE))
 
         trials = self._run(rehearse, windows, "Rehearsing")
+        margins, counts = rehearsal.class_margins(trials)
+        # Jitter erases the difference between classes that differ only a little in contrast.
+        blurred = np.flatnonzero(self.jitter & rehearsal.confusable(margins))
+        if len(blurred):
+            self.jitter[blurred] = False
+            jobs = list(zip(blurred, self.rng.spawn(len(blurred)), strict=True))
+            self._run(lambda job: self._fit_tree(*job, warm_start=False), jobs)
+            return self._rehearse(windows)
         # The priors leave about one level's worth of the parameters free.
-        first = self.models[0].estimator
+        first = self.estimators[0]
         n_parameters = first.coefficients_[0].size + first.covariances_[0].size
-        offsets = rehearsal.class_offsets(trials, n_parameters)
+        offsets = rehearsal.class_offsets(margins, counts, n_parameters)
         return [Trial(costs + column(offsets), codes) for costs, codes in trials], offsets
 
     def _with_smoothness(self, blend: Blend) -> Blend:
@@ -170,7 +184,7 @@ class Training:
         if evidence == "raw" and self.n_refits == 0:
             return weighing
         trials, offsets = self._rehearse(self.windows)
-        tolerable = TOLERABLE_SCRIBBLE_ERROR if self.scribbled else TOLERABLE_ERROR
+        tolerable = TOLERABLE_DENSE_ERROR if self.dense else TOLERABLE_SPARSE_ERROR
         if evidence == "learned" or (evidence == "auto" and self._error(trials) > tolerable):
             if self.n_refits:  # growing would spread the errors, so finish on the scribbles alone
                 self._refit(self.images, self.codes, draft=False)
@@ -196,14 +210,13 @@ class Training:
     ) -> None:
         regions = self._regions(images, all_codes)
         samples = [sample_pixels(part, N_PAIRS, self.rng) for part in regions]
-        estimators = [model.estimator for model in self.models]
-        self.models = self._fit_models(estimators, regions, samples, draft)
+        self._fit_models(regions, samples, draft)
 
     def _learn(self, weighing: Weighing) -> Weighing:
         """Train the network, then choose its blend and calibration on held-back blocks."""
         log_shares = _log_shares(self.windows)
-        patches = [window for window in self.windows if window.patch]
-        windows = [window for window in self.windows if not window.patch]
+        patches = [window for window in self.windows if window.kind == "patch"]
+        windows = [window for window in self.windows if window.kind != "patch"]
         if patches:
             windows += mosaic_windows(patches, self.rng)
         counts = np.sum([window.counts for window in windows], axis=0)
@@ -214,7 +227,7 @@ class Training:
             n_copies = len(windows) // len(held)
             shapes = [window.codes.shape for window in windows]
             held = [held[i // n_copies][-h:, -w:] for i, (h, w) in enumerate(shapes)]
-        textures = bundle(self.models)
+        textures = bundle(self.class_models)
         values = [np.abs(self._planes(sample.pairs[:, 0])) for sample in self.samples]
         limit = 1.5 * float(max(np.quantile(x, 0.99, axis=1).max() for x in values)) + 1
 
@@ -225,10 +238,10 @@ class Training:
         all_costs, all_maps = zip(*self._run(read, windows, "Describing"), strict=True)
         all_codes = [window.codes for window in windows]
         weighing = weighing._replace(limit=limit, log_shares=log_shares)
-        if self.scribbled:
+        if not self.dense:
             return weighing._replace(
                 stages=train_network(all_maps, all_codes, all_codes, self.rng, self._run)[0],
-                blend=self._with_smoothness(SCRIBBLED),
+                blend=self._with_smoothness(SPARSE),
                 calibration=np.array(OVERLAPPING_WEIGHTS),
             )
         kept = [np.where(mask, UNLABELLED, x) for x, mask in zip(all_codes, held, strict=True)]
@@ -248,7 +261,7 @@ class Training:
 
 def _grow(pair: tuple[Window, Trial]) -> Window:
     window, trial = pair
-    if not window.sparse:
+    if window.kind != "scribbled":
         return window
     seeds = trial._replace(codes=block_codes(window.codes, GRID_SCALE))
     codes = rehearsal.grow_scribbles(seeds, window.codes, LIKELIHOOD.smoothness)
@@ -257,7 +270,7 @@ def _grow(pair: tuple[Window, Trial]) -> Window:
 
 def _log_shares(windows: Sequence[Window]) -> np.ndarray:
     """The classes' shares of area, which only dense masks show."""
-    counts = np.sum([window.counts * window.dense for window in windows], axis=0)
+    counts = np.sum([window.counts * (window.kind == "dense") for window in windows], axis=0)
     if not counts.all():
         return np.zeros(len(counts))
     return SHARE_POWER * np.log(np.maximum(counts / counts.sum(), LEAST_SHARE))

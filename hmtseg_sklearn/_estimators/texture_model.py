@@ -230,14 +230,16 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         layout: Layout,
         rng: np.random.Generator,
         name: str,
-        augment: bool = False,
+        *,
+        shift: bool = False,
+        jitter: bool = False,
         draft: bool = False,
         warm_start: bool = False,
     ) -> Self:
         """A ``draft`` is a quick fit that a later one, with ``warm_start``, will finish."""
         tol = TOLERANCES[self.emission] if self.tol is None else self.tol
         n_pixels = self.max_pixels // DRAFT**draft
-        trees, lowpass = sample_trees(regions, channels, layout, n_pixels, augment, rng)
+        trees, lowpass = sample_trees(regions, channels, layout, n_pixels, shift, jitter, rng)
         if not trees.observed[0].any():
             raise ValueError(
                 f"{name} covers no 2×2 block that is clear of missing pixels, "

@@ -9,13 +9,14 @@ from .._foundations.missing import fill_missing, missing_pixels
 
 MAX_COMPONENTS = 16
 REDUNDANT_VARIANCE = 1e-6
+FAINT_STEPS = 8
 LARGEST_VALUE = 1e6  # its square, whitened, stays far inside float32
 
 
 class Channels(NamedTuple):
     """Planes are ``basis @ (pixel - centre)``: the principal components of the channels.
 
-    In the first of them, neighbouring pixels differ by about 1.
+    In the first of them, neighbouring pixels differ by about 1, or more if a class is very faint.
     """
 
     centre: np.ndarray  # (n_channels,)
@@ -28,7 +29,7 @@ class Channels(NamedTuple):
 
 
 def fit_channels(samples: Sequence[np.ndarray]) -> Channels:
-    """Fit to pairs of neighbouring pixels, ``(n, 2, n_channels)`` for each class."""
+    """Fit to pairs of neighbouring pixels, ``(n, 2, n_channels)`` with one n for all classes."""
     pairs = np.concatenate(samples).astype(np.float64)
     centre = np.median(pairs[:, 0], axis=0)
     pairs -= centre
@@ -40,7 +41,12 @@ def fit_channels(samples: Sequence[np.ndarray]) -> Channels:
     # An eigenvector's sign is arbitrary; uneven weights break the tie of a pure contrast.
     axes = axes * np.where(axes @ np.linspace(2, 1, len(centre)) < 0, -1, 1)[:, None]
     basis = axes / steps
-    return Channels(centre, basis / _typical_steps(pairs @ basis[:1].T))
+    first = pairs @ basis[:1].T
+    step = _typical_steps(first)[0]
+    # Radar's dark classes are far fainter than its bright ones, and must stay above the noise floor.
+    by_class = np.abs(np.diff(first, axis=1)).reshape(len(samples), -1).mean(axis=1)
+    faintest = by_class[by_class > step * 1e-6].min(initial=np.inf)
+    return Channels(centre, basis / np.clip(FAINT_STEPS * faintest, step * 1e-3, step))
 
 
 def _typical_steps(pairs: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from .evidence import GRID_SCALE
 from .smoothing import FORBIDDEN, Blend, blend_costs, smooth
 
 OFFSET_SHARE = 0.5
+LEAST_MARGIN = 0.55  # nats a block, summed over both classes of a pair
 MOST_FLATTERY = 14  # nats a block
 HELD_BLOCK = 64  # pixels
 N_FOLDS = 8
@@ -26,12 +27,8 @@ class Trial(NamedTuple):
     codes: np.ndarray
 
 
-def class_offsets(trials: Sequence[Trial], n_parameters: int) -> np.ndarray:
-    """Costs that even out the margins between classes.
-
-    A class with more or easier training data has a sharper model, and would swallow its
-    neighbours. Pairs that are close count most.
-    """
+def class_margins(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
+    """How much more each class (column) costs on each class's blocks (row), and their number."""
     n_classes = len(trials[0].costs)
     sums, counts = np.zeros((n_classes, n_classes)), np.zeros(n_classes)
     for costs, codes in trials:
@@ -40,17 +37,28 @@ def class_offsets(trials: Sequence[Trial], n_parameters: int) -> np.ndarray:
         counts += np.bincount(classes, minlength=n_classes)
         for code, plane in enumerate(costs):
             sums[:, code] += np.bincount(classes, plane.ravel()[known], n_classes)
-    margins = (sums - np.diag(sums)[:, None]) / np.maximum(counts, 1)[:, None]
+    return (sums - np.diag(sums)[:, None]) / np.maximum(counts, 1)[:, None], counts
+
+
+def confusable(margins: np.ndarray) -> np.ndarray:
+    """The classes that some other class can hardly be told from."""
+    return (margins + margins.T + np.diag(np.full(len(margins), np.inf))).min(axis=1) < LEAST_MARGIN
+
+
+def class_offsets(margins: np.ndarray, counts: np.ndarray, n_parameters: int) -> np.ndarray:
+    """Costs that even out the margins between classes.
+
+    A class with more or easier training data has a sharper model, and would swallow its
+    neighbours. Pairs that are close count most.
+    """
     # A model flatters the blocks that it was fitted to, by about a nat for each parameter
     # (Akaike). Uncorrected, that would penalise the classes that have few labels.
-    margins -= (n_parameters / (counts + 1 + n_parameters / MOST_FLATTERY))[:, None]
-    np.fill_diagonal(margins, 0)
+    margins = margins - (n_parameters / (counts + 1 + n_parameters / MOST_FLATTERY))[:, None]
     closeness = np.outer(counts > 0, counts > 0) / (1 + np.maximum(margins + margins.T, 0)) ** 2
     np.fill_diagonal(closeness, 0)
     system = np.diag(closeness.sum(axis=1) + 3e-3) - closeness
-    return OFFSET_SHARE * np.linalg.solve(
-        system, (closeness * (margins - margins.T)).sum(axis=1) / 2
-    )
+    imbalance = (closeness * (margins - margins.T)).sum(axis=1) / 2
+    return OFFSET_SHARE * np.linalg.solve(system, imbalance)
 
 
 def error(counts: np.ndarray) -> float:

@@ -29,14 +29,17 @@ def sample_planes(
         noise = np.einsum("thwij,thwj->tihw", factors, rng.standard_normal(factors.shape[:-1]))
         details = np.ascontiguousarray(noise.reshape(-1, *scaling.shape[1:]), np.float32)
         if layout.conditional:
-            _add_means(
-                Level(details, scaling), layout, parameters.coefficients[level, 0], states[0]
-            )
+            # A mixture of regressions can feed on itself without end.
+            bound = 10 * max(np.sqrt(parameters.covariances[level:].max()), lowpass[:, 1].max())
+            coefficients = parameters.coefficients[level, 0]
+            _add_means(Level(details, scaling), layout, coefficients, states[0], bound)
         scaling = haar.synthesise(details.reshape(3, *scaling.shape), scaling)
     return scaling
 
 
-def _add_means(level: Level, layout: Layout, coefficients: np.ndarray, states: np.ndarray) -> None:
+def _add_means(
+    level: Level, layout: Layout, coefficients: np.ndarray, states: np.ndarray, bound: float
+) -> None:
     """Add each node's regression, front by front, so that its causal neighbours are ready."""
     height, width = states.shape
     for front in range(width + 2 * (height - 1)):
@@ -46,7 +49,7 @@ def _add_means(level: Level, layout: Layout, coefficients: np.ndarray, states: n
             runs = np.column_stack([rows, columns, np.tile([0, height, 0, width], (len(rows), 1))])
             context = gather(level, layout, runs, (1, 1))[: layout.n_context, 0]
             means = np.einsum("ndc,cn->dn", coefficients[states[rows, columns]], context)
-            level.details[:, rows, columns] += means
+            level.details[:, rows, columns] += np.clip(means, -bound, bound)
 
 
 def _sample_lowpass(

@@ -131,12 +131,13 @@ def sample_trees(
     channels: Channels,
     layout: Layout,
     n_pixels: int,
-    augment: bool,
+    shift: bool,
+    jitter: bool,
     rng: np.random.Generator,
 ) -> tuple[Trees, np.ndarray]:
     """Trees over about ``n_pixels`` of the regions, or over all of them if they are smaller.
 
-    With ``augment``, each tree is shifted and jittered at random, and small regions are drawn
+    With ``shift``, each tree is moved off the block grid at random, and small regions are drawn
     several times. Regions must hold no missing pixel. Also returns, for each component, the mean,
     deviation and neighbours' correlation of the roots' scaling coefficients: the likelihood leaves
     those out, but an image cannot be drawn without them.
@@ -147,13 +148,13 @@ def sample_trees(
     core = max(root, 1 << (margin - 1).bit_length())
     size = core + 2 * margin
     all_corners, repeats = _find_cells(
-        regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if augment else 1, rng
+        regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if shift else 1, rng
     )
     pixels, own, others, limits = [], [], [], []
     for (image, codes, code), corners in zip(regions, all_corners, strict=True):
         if len(corners) == 0:
             continue
-        if augment:
+        if shift:
             corners = _shift(corners, _windows(codes, corners, core) == code, codes.shape, rng)
         pixels.append(_windows(image, corners - margin, size))
         labels = _windows(codes, corners, core)
@@ -163,7 +164,7 @@ def sample_trees(
     masked = any(np.ma.isMaskedArray(part) for part in pixels)
     strip = np.ma.concatenate(pixels, axis=1) if masked else np.concatenate(pixels, axis=1)
     planes, missing = to_planes(strip, channels)
-    if augment:
+    if jitter:
         _jitter(planes, size, rng)
     bounds = np.clip(np.concatenate(limits), 0, size)  # [window, axis, start or stop]
     if missing is None:

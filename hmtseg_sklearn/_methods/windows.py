@@ -8,6 +8,7 @@ import numpy as np
 from .._foundations.labels import UNLABELLED, class_counts
 from .._foundations.mosaics import compose, random_regions
 from .._foundations.tiles import make_tiles
+from .training_trees import without_missing
 
 MASK_SIZE = 832
 PATCH_SIZE = 256
@@ -20,16 +21,17 @@ class Window(NamedTuple):
     image: np.ndarray
     codes: np.ndarray
     counts: np.ndarray  # labelled pixels of each class
-    patch: bool  # from an image that has one label
+    kind: str  # "patch", from an image that has one label; "dense"; or "scribbled"
 
-    @property
-    def sparse(self) -> bool:
-        """Whether it is scribbled, so that its labels' shares are not shares of area."""
-        return not self.patch and 2 * self.counts.sum() < self.codes.size
 
-    @property
-    def dense(self) -> bool:
-        return not self.patch and not self.sparse
+def _kind(codes: np.ndarray, counts: np.ndarray) -> str:
+    """Masks are dense if they cover most of the window, or if their classes often meet."""
+    if 2 * counts.sum() >= codes.size:
+        return "dense"
+    first, second = codes[:-1, :-1], codes[1:, 1:]
+    edges = first != second
+    meetings = np.count_nonzero(edges & (first != UNLABELLED) & (second != UNLABELLED))
+    return "dense" if 3 * meetings > np.count_nonzero(edges) else "scribbled"
 
 
 def choose_windows(
@@ -42,7 +44,9 @@ def choose_windows(
 ) -> list[Window]:
     """Windows of about ``n_pixels`` in all, at most, in which every class appears."""
     windows = [
-        Window(image[core], codes[core], class_counts(codes[core], n_classes), patch)
+        Window(
+            image[core], codes[core], class_counts(codes[core], n_classes), "patch" if patch else ""
+        )
         for image, codes, patch in zip(images, all_codes, patches, strict=True)
         for _, _, core in make_tiles(codes.shape, PATCH_SIZE if patch else MASK_SIZE, 0, 8)
     ]
@@ -56,11 +60,11 @@ def choose_windows(
         window = windows[index]
         if turns[index] > 1 and (n_pixels <= 0 or len(chosen) >= MAX_WINDOWS):
             break
-        if window.patch and patch_pixels[window.counts.argmax()] >= PATCH_PIXELS:
+        if window.kind == "patch" and patch_pixels[window.counts.argmax()] >= PATCH_PIXELS:
             continue
-        chosen.append(window)
+        chosen.append(window._replace(kind=window.kind or _kind(window.codes, window.counts)))
         n_pixels -= window.codes.size
-        patch_pixels += window.counts * window.patch
+        patch_pixels += window.counts * (window.kind == "patch")
     return chosen
 
 
@@ -76,7 +80,8 @@ def mosaic_windows(patches: Sequence[Window], rng: np.random.Generator) -> list[
         regions = random_regions((PATCH_SIZE, PATCH_SIZE), len(cells), rng)
         image = compose(regions, [patches[cell].image for cell in cells], rng)
         codes = classes[cells].astype(regions.dtype)[regions]
-        mosaics.append(Window(image, codes, class_counts(codes, n_classes), True))
+        codes = without_missing(image, codes)
+        mosaics.append(Window(image, codes, class_counts(codes, n_classes), "patch"))
     return mosaics
 
 
@@ -97,7 +102,7 @@ def shifted_windows(
             codes = window.codes[row:, column:]
             counts = class_counts(codes, len(window.counts)) if codes.size else 0 * window.counts
             harmless = (2 * counts >= window.counts).all()
-            moved = Window(window.image[row:, column:], codes, counts, window.patch)
+            moved = Window(window.image[row:, column:], codes, counts, window.kind)
             copies.append(moved if harmless else window)
     return copies
 
