@@ -32,7 +32,7 @@ LEARNED = [Blend(0.0, 1.0, 0.0), Blend(0.0, 1.0, 0.3), Blend(0.3, 1.0, 1.0), Ble
 # For scribbles and patches, whose held-back parts resemble the rest and would flatter the network.
 SPARSE = Blend(1.0, 0.25, 1.3)
 # Of likelihoods on their own training labels. A network gains less from sparse labels.
-TOLERABLE_DENSE_ERROR, TOLERABLE_SPARSE_ERROR = 0.03, 0.15
+TOLERABLE_DENSE_ERROR, TOLERABLE_SPARSE_ERROR = 0.03, 0.2
 WINDOW_VALUES = 2**26  # in the maps that the network trains on
 # Shares of area count for a little less than Bayes' rule says, so that no rare class is swallowed.
 SHARE_POWER, LEAST_SHARE = 0.85, 0.02
@@ -162,8 +162,8 @@ class Training:
         blurred = np.flatnonzero(self.jitter & rehearsal.confusable(margins))
         if len(blurred):
             self.jitter[blurred] = False
-            jobs = list(zip(blurred, self.rng.spawn(len(blurred)), strict=True))
-            self._run(lambda job: self._fit_tree(*job, warm_start=False), jobs)
+            rngs = self.rng.spawn(self.n_classes)
+            self._run(lambda code: self._fit_tree(code, rngs[code], False), blurred.tolist())
             return self._rehearse(windows)
         # The priors leave about one level's worth of the parameters free.
         first = self.estimators[0]

@@ -43,7 +43,7 @@ def fit_channels(samples: Sequence[np.ndarray]) -> Channels:
     basis = axes / steps
     first = pairs @ basis[:1].T
     step = _typical_steps(first)[0]
-    # Radar's dark classes are far fainter than its bright ones, and must stay above the noise floor.
+    # Radar's dark classes are far fainter than the rest, and must stay above the noise floor.
     by_class = np.abs(np.diff(first, axis=1)).reshape(len(samples), -1).mean(axis=1)
     faintest = by_class[by_class > step * 1e-6].min(initial=np.inf)
     return Channels(centre, basis / np.clip(FAINT_STEPS * faintest, step * 1e-3, step))

@@ -17,6 +17,7 @@ LEAST_MARGIN = 0.55  # nats a block, summed over both classes of a pair
 MOST_FLATTERY = 14  # nats a block
 HELD_BLOCK = 64  # pixels
 N_FOLDS = 8
+CAUTION = 0.8  # held-back blocks are easier than new images
 N_CALIBRATION_SAMPLES = 20_000
 
 
@@ -130,4 +131,6 @@ def choose_blend(
     samples = run(lambda i: cues(*solve(best, pairs[i]))[:, :, known[i]], range(len(pairs)))
     classes = np.concatenate([pair[0].codes[mask] for pair, mask in zip(pairs, known, strict=True)])
     step = len(classes) // N_CALIBRATION_SAMPLES + 1
-    return best, fit_weights(np.concatenate(samples, axis=2)[:, :, ::step], classes[::step])
+    return best, CAUTION * fit_weights(
+        np.concatenate(samples, axis=2)[:, :, ::step], classes[::step]
+    )
