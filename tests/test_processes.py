@@ -72,6 +72,14 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     assert np.isfinite(float(score)) and cache == b"None"
 
 
+def test_the_kernels_on_a_processor_with_narrow_vectors(tmp_path):
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    tests = Path(__file__).parent
+    files = [tests / "test_quadtree.py", tests / "test_refinement.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "emissions or squares or trws", *files]
+    subprocess.run(command, env=environment, check=True)
+
+
 def test_a_saved_model_gives_the_same_maps_in_a_new_process(tmp_path):
     model = Segmenter(evidence="learned").fit([IMAGE[:48]], [TRUTH[:48]])
     joblib.dump((model, IMAGE), tmp_path / "model.joblib")

@@ -59,7 +59,9 @@ def bundle(models: Sequence[ClassModel]) -> Textures:
     estimators, pixels, tones = zip(*models, strict=True)
     trees = make_bank([estimator._parameters() for estimator in estimators])
     first = estimators[0]
-    return Textures(first._channels(), first._layout(), trees, make_bank(pixels), make_bank(tones))
+    n_nodes = np.stack([estimator.n_nodes_ for estimator in estimators], axis=1)
+    banks = trees, make_bank(pixels), make_bank(tones)
+    return Textures(first._channels(), first._layout(), *banks, n_nodes)
 
 
 class Training:

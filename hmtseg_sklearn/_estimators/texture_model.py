@@ -86,6 +86,8 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         The map from pixels to the principal components of their channels.
     lowpass_ : ndarray of shape (n_components, 3)
         Mean, deviation and neighbours' correlation of the lowpass, which only `sample` uses.
+    n_nodes_ : ndarray of shape (n_levels,)
+        How many nodes each level was fitted to.
     objectives_ : ndarray of shape (n_iter_,)
         The log posterior per coefficient at each iteration.
     wavelet_ : str
@@ -252,6 +254,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         self.weights_, self.transitions_, self.coefficients_, self.covariances_ = fit.parameters
         self.objectives_, self.n_iter_ = fit.objectives, len(fit.objectives)
         self.converged_ = fit.converged
+        self.n_nodes_ = np.array([seen.sum() for seen in trees.observed]) / trees.repeats
         self.channel_centre_, self.channel_basis_ = channels
         self.lowpass_, self.n_channels_ = lowpass, len(channels.centre)
         self.wavelet_, self.n_levels_ = layout.wavelet, layout.n_levels

@@ -13,16 +13,19 @@ from typing import Any
 
 import numba.extending
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 # Numba's annotations count the typing context among a caller's arguments.
 intrinsic: Any = numba.extending.intrinsic
 
+# The features that Numba compiles for, and keys its cache by.
+_FEATURES = getattr(config, "CPU_FEATURES", None)
 # Twelve vectors of sums must fit in the registers, beside a few operands.
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
 

@@ -18,6 +18,7 @@ GRID_SCALE = 2  # of the blocks on which evidence is weighed and smoothed
 SOFTENING = 5.0  # nats
 LEVEL_WEIGHTS = (0.8, 1.4, 0.9)  # the finest drifts most with focus; deeper ones repeat the last
 TONE_WEIGHT = 0.4
+FEW_NODES = 8
 
 
 class Textures(NamedTuple):
@@ -28,6 +29,7 @@ class Textures(NamedTuple):
     trees: Bank
     pixels: Bank
     tones: Bank  # mixtures of the mean values of blocks, which the trees leave out
+    n_nodes: np.ndarray  # that each level of each class's tree was fitted to
 
 
 def soften(log_likelihoods: np.ndarray, weight: float) -> np.ndarray:
@@ -120,7 +122,10 @@ class Evidence:
             return [sum_children(finest), *others]
 
         costs, *others = self._likelihoods(weigh)
+        # A coarse level that was fitted to next to nothing says nothing against its class.
+        trust = 1 - 1 / (1 + (self.textures.n_nodes[:, :, None, None] / FEW_NODES) ** 2)
         for scale, blocks in enumerate(others, 2):
+            blocks *= trust[scale - 1].astype(np.float32)
             costs += rescale(blocks, scale, GRID_SCALE, self.shape)
         costs += self.tone_costs
         return self._borrow(costs, GRID_SCALE)

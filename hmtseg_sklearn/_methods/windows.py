@@ -101,7 +101,7 @@ def shifted_windows(
             row, column = offsets[:, len(copies) % 16]
             codes = window.codes[row:, column:]
             counts = class_counts(codes, len(window.counts)) if codes.size else 0 * window.counts
-            harmless = (2 * counts >= window.counts).all()
+            harmless = (4 * counts >= 3 * window.counts).all()
             moved = Window(window.image[row:, column:], codes, counts, window.kind)
             copies.append(moved if harmless else window)
     return copies
