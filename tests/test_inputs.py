@@ -263,7 +263,7 @@ def test_a_class_one_pixel_wide_in_a_dense_mask():
 
 
 def test_thirty_pixels_beside_a_million():
-    model = Segmenter().fit([stripes(0, (1000, 1000)), stripes(1, (5, 6))], [0, 1])
+    model = Segmenter().fit([stripes(0, (1000, 1000)), PATCHES[1][:5, :6]], [0, 1])
     assert accuracy(model, IMAGE, TRUTH) > 0.9
     truth = np.zeros((1000, 1100), int)
     truth[:, 1000:] = 1

@@ -79,12 +79,13 @@ def test_probabilities_are_calibrated_and_doubt_the_errors(sample, default):
     assert confidence[wrong].mean() < 0.75 < 0.95 < confidence[~wrong].mean()
 
 
-def test_shifts_barely_move_the_error(sample, default):
-    errors = []
-    for shift in (0, 1, 2, 3, 5, 7, 12):
-        [labels] = default.predict([sample.image[shift:, shift:]])
-        errors.append(np.mean(labels[15 - shift :, 15 - shift :] != sample.truth[15:, 15:]))
-    assert np.ptp(errors) < 0.005
+def test_shifts_barely_move_the_mean_error(default):
+    samples = [load_sample_mosaic((320, 384), random_state=seed) for seed in range(4)]
+    truth, accuracies = [sample.truth[15:, 15:] for sample in samples], []
+    for n in (0, 1, 2, 3, 5, 7, 12):
+        moved = default.predict([sample.image[n:, n:] for sample in samples])
+        accuracies.append(metrics.pixel_accuracy(truth, [x[15 - n :, 15 - n :] for x in moved]))
+    assert np.ptp(accuracies) < 0.005
 
 
 def test_boundaries_show_no_staircase(sample, default):

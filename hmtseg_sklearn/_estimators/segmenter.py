@@ -304,7 +304,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         halo, block = self.halo_, self.block_size_
         # A tile's memory grows with the classes.
         size = int(self.tile_size * min(1, np.sqrt(32 / len(self.classes_))))
-        return make_tiles(shape, max(size, 2 * (halo + block)), halo, block)
+        # A few oversized tiles cost less than one more row of halos.
+        size = max(size + size // 12, 2 * (halo + block))
+        return make_tiles(shape, size, halo, block)
 
     def _check_parameters(self) -> HMTTextureModel:
         """Returns the estimator to clone."""

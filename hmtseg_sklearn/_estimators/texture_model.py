@@ -29,7 +29,7 @@ MAX_LEVELS = 8
 MAX_TRAINING_PIXELS = 2**24
 MAX_SAMPLED_PIXELS = 2**28
 N_PAIRS = 2048
-DRAFT = 3  # how many times fewer pixels a draft takes
+DRAFT = 3  # how many times fewer pixels a draft takes, and how much looser its tolerance is
 TOLERANCES = {"conditional": 3e-3, "gaussian": 1e-4}
 TILE_SIZE = 1024
 
@@ -240,6 +240,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
     ) -> Self:
         """A ``draft`` is a quick fit that a later one, with ``warm_start``, will finish."""
         tol = TOLERANCES[self.emission] if self.tol is None else self.tol
+        tol *= DRAFT if draft or warm_start else 1  # labels that were grown deserve no more
         n_pixels = self.max_pixels // DRAFT**draft
         trees, lowpass = sample_trees(regions, channels, layout, n_pixels, shift, jitter, rng)
         if not trees.observed[0].any():
@@ -249,7 +250,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             )
         priors = self.weight_prior, self.transition_prior, self.variance_prior
         independent = self.dependence == "none"
-        settings = Settings(int(self.n_states), independent, *priors, self.max_iter, tol * 2**draft)
+        settings = Settings(int(self.n_states), independent, *priors, self.max_iter, tol)
         fit = fit_em(trees, settings, self._parameters() if warm_start else None)
         self.weights_, self.transitions_, self.coefficients_, self.covariances_ = fit.parameters
         self.objectives_, self.n_iter_ = fit.objectives, len(fit.objectives)
