@@ -35,7 +35,7 @@ SPARSE = Blend(1.0, 0.25, 1.3)
 TOLERABLE_DENSE_ERROR, TOLERABLE_SPARSE_ERROR = 0.03, 0.2
 WINDOW_VALUES = 2**26  # in the maps that the network trains on
 # Shares of area count for a little less than Bayes' rule says, so that no rare class is swallowed.
-SHARE_POWER, LEAST_SHARE = 0.85, 0.02
+SHARE_POWER, LEAST_SHARE = 0.95, 0.02
 
 
 class Options(NamedTuple):

@@ -18,7 +18,7 @@ from .evidence import GRID_SCALE
 N_HIDDEN = 64
 N_SAMPLES = 60_000
 N_ROUNDS = 16  # each passes over a quarter of the samples
-DRIFT = 1.3
+DRIFT = 0.8  # the noise that is added, in units of the differences between windows
 _BATCH = 4096
 
 

@@ -98,13 +98,13 @@ def shifted_windows(
     copies: list[Window] = []
     for window in windows:
         for _ in range(n_copies):
-            row, column = offsets[:, len(copies) % 16]
+            row, column = offsets[:, len(copies) % 16] % -(-np.array(window.codes.shape) // 4)
             codes = window.codes[row:, column:]
-            counts = class_counts(codes, len(window.counts)) if codes.size else 0 * window.counts
-            harmless = (4 * counts >= 3 * window.counts).all()
-            moved = Window(window.image[row:, column:], codes, counts, window.kind)
-            copies.append(moved if harmless else window)
-    return copies
+            counts = class_counts(codes, len(window.counts))
+            copies.append(Window(window.image[row:, column:], codes, counts, window.kind))
+    kept, had = (np.sum([window.counts for window in x], axis=0) for x in (copies, windows))
+    # A class that lies along the top or left edges would be cut off.
+    return copies if (4 * kept >= 3 * n_copies * had).all() else list(windows)
 
 
 def block_codes(codes: np.ndarray, scale: int) -> np.ndarray:
