@@ -28,7 +28,8 @@ def run_everything(n_jobs=2):
     ]
     others = [DTCWTTransformer(n_jobs=n_jobs), GHMTContourExtractor(n_jobs=n_jobs)]
     results = [model.predict_proba([IMAGE, IMAGE[:50]])[0] for model in models]
-    return joblib.hash([*results, *(other.fit_transform([IMAGE]) for other in others)])
+    results += [other.fit_transform([IMAGE])[0] for other in others]
+    return [joblib.hash(result.tobytes()) for result in results]
 
 
 @pytest.fixture(scope="module")

@@ -114,7 +114,9 @@ def test_missing_pixels_are_left_out():
     holed = np.ma.masked_array(np.where(np.indices(image.shape)[1] < 64, image, 1e9))
     holed[:, 64:] = np.ma.masked
     model = HMTTextureModel().fit([holed])
-    assert_allclose(model.score([holed]), model.score([image[:, :64]]), atol=0.05)
+    with_nan = holed.filled(np.nan)
+    assert model.score([holed]) == HMTTextureModel().fit([with_nan]).score([with_nan])
+    assert_array_equal(model.n_nodes_, HMTTextureModel().fit([image[:, :64]]).n_nodes_)
     assert (model.score_blocks([holed.filled(np.nan)], 3)[0][:, 8:] == 0).all()
     assert np.isnan(model.score_samples([image * np.nan])[0])
     with pytest.raises(ValueError, match="missing"):

@@ -20,9 +20,13 @@ Result = TypeVar("Result")
 
 @cache
 def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba's np.dot calls)
-
     return ThreadpoolController().select(user_api="blas")
+
+
+def _on_a_new_thread(function: Callable[[], Result]) -> Result:
+    """From 3.8, threadpoolctl obeys only the first thread to set a limit, until it ends."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
 
 
 class _SerialBlas:
@@ -40,7 +44,7 @@ class _SerialBlas:
     def __call__(self) -> Iterator[None]:
         with self.lock:
             if self.n_callers == 0:
-                self.limit = _blas().limit(limits=1)
+                self.limit = _on_a_new_thread(lambda: _blas().limit(limits=1))
             self.n_callers += 1
         try:
             yield
@@ -48,7 +52,7 @@ class _SerialBlas:
             with self.lock:
                 self.n_callers -= 1
                 if self.n_callers == 0:
-                    self.limit.restore_original_limits()
+                    _on_a_new_thread(self.limit.restore_original_limits)
 
 
 serial_blas = _SerialBlas()
