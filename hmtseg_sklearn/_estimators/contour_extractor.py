@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._foundations.grids import grid_shape
 from .._foundations.missing import missing_pixels
 from .._foundations.public import public
 from .._foundations.threads import thread_map, threads_for
@@ -181,9 +182,7 @@ class GHMTContourExtractor(ImageTransformer):
             for scale, edges in enumerate(levels, model.scale):
                 offset = edges.offsets if refine else offsets[edges.lines]
                 angle = edges.angles if refine else angles[edges.lines]
-                grids[scale] = np.full(
-                    (*(-(-side >> scale) for side in image.shape[:2]), 2), np.nan
-                )
+                grids[scale] = np.full((*grid_shape(image.shape, scale), 2), np.nan)
                 grids[scale][tuple(edges.nodes.T)] = np.c_[offset * 2**scale, angle]
             return grids
 

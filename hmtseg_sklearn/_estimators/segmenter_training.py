@@ -75,7 +75,7 @@ class Training:
         options: Options,
         rng: np.random.Generator,
     ) -> None:
-        self.options, self.rng, self.targets, self.images = options, rng, targets, batch.images
+        self.options, self.rng, self.images = options, rng, batch.images
         self.names = [f"Class {label!r}" for label in targets.classes.tolist()]
         self.n_classes = len(self.names)
         self.codes = [

@@ -14,7 +14,7 @@ import numpy as np
 
 from .jit import kernel
 from .threads import thread_map
-from .tiles import split
+from .tiles import round_up, split
 
 # The package's two "_bp" banks are left out, since no inverse restores an image from them.
 BIORTS = ("near_sym_a", "near_sym_b", "antonini", "legall")
@@ -72,7 +72,7 @@ def load_bank(name: str, dtype: np.dtype, inverse: bool = False) -> Bank:
     """The analysis or synthesis filters of one of `BIORTS` or `QSHIFTS`."""
     filters = _read_filters(name)
     pair = [_phases(filters, ("g" if inverse else "h") + band, inverse) for band in "01"]
-    lengths = np.array([-(-len(phases[0][0]) // _GROUP) * _GROUP for phases in pair])
+    lengths = np.array([round_up(len(phases[0][0]), _GROUP) for phases in pair])
     taps = np.zeros((2, len(pair[0]), lengths.max()), dtype)
     offsets = np.zeros(taps.shape, np.int64)
     for band, phases in enumerate(pair):

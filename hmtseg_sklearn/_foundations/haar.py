@@ -5,6 +5,7 @@ Planes are ``(n_channels, H, W)``. An odd last row or column is paired with itse
 
 import numpy as np
 
+from .grids import grid_shape
 from .jit import kernel
 from .threads import thread_map
 from .tiles import split
@@ -40,7 +41,7 @@ def _analyse(planes: np.ndarray, details: np.ndarray, first_row: int, scaling: n
 
 def _halved(planes: np.ndarray, n_times: int) -> tuple[int, int, int]:
     n_channels, height, width = planes.shape
-    return n_channels, -(-height >> n_times), -(-width >> n_times)
+    return n_channels, *grid_shape((height, width), n_times)
 
 
 def analyse(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

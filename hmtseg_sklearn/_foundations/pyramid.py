@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from . import wavelets
+from .grids import grid_shape
 from .missing import fill_missing, missing_pixels
 from .public import public
 
@@ -119,7 +120,7 @@ class Pyramid:
     def _check_shapes(self, highpasses: list[np.ndarray], lowpass: np.ndarray) -> None:
         (height, width, *channels), n_subbands = self.image.shape, wavelets.n_subbands(self.wavelet)
         due = [
-            (-(-height >> level), -(-width >> level), n_subbands, *channels)
+            (*grid_shape((height, width), level), n_subbands, *channels)
             for level in range(1, (self.n_levels or wavelets.DEFAULT_LEVELS) + 1)
         ]
         n_trees = 1 if self.wavelet == "haar" else 2

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from . import dtcwt, haar
+from .grids import grid_shape
 from .tiles import round_up
 
 DEFAULT_LEVELS = 3
@@ -88,7 +89,7 @@ def complex_tree(
     if padding != [(0, 0), (0, 0)]:
         planes = np.pad(planes, [(0, 0), *padding], mode="symmetric")
     for level, name in enumerate(_banks(wavelet, coarsest), 1):
-        h, w = (-(-height >> level), -(-width >> level)) if level >= finest else (0, 0)
+        h, w = grid_shape((height, width), level) if level >= finest else (0, 0)
         details = np.empty((6, 2, n_channels, h, w), planes.dtype)
         planes = dtcwt.analyse(planes, name, details)
         if level >= finest:

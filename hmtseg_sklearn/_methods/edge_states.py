@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from .._foundations.grids import grid_shape
 from .._foundations.jit import kernel
 from .._foundations.missing import missing_pixels
 from .._foundations.threads import thread_map
@@ -57,7 +58,7 @@ def find_edges(
     """
     units = noise_units(image, model.sigma)
     root = 1 << (model.scale + model.n_levels - 1)
-    magnitudes = np.empty([-(-side >> model.scale) for side in image.shape[:2]], np.float32)
+    magnitudes = np.empty(grid_shape(image.shape, model.scale), np.float32)
 
     def search(tile: Tile) -> list[Edges]:
         pixels, missing = _fill_with_nearest(image[tile.outer])
@@ -67,7 +68,7 @@ def find_edges(
             planes = np.pad(planes, [(0, 0), *padding], mode="symmetric")
             missing = None if missing is None else np.pad(missing, padding, constant_values=True)
         levels, energies = _search_tile(planes, tile, missing, model, n_wanted)
-        magnitudes[_blocks(tile.core, model.scale)] = np.sqrt(energies)
+        magnitudes[tile.at_scale(model.scale).core] = np.sqrt(energies)
         return levels
 
     tiles = make_tiles(image.shape, max(TILE_SIZE, 2 * _HALO * root), _HALO * root, root)
@@ -84,10 +85,6 @@ def _fill_with_nearest(image: np.ndarray) -> tuple[np.ndarray, np.ndarray | None
     return np.ma.getdata(image)[tuple(nearest)], missing
 
 
-def _blocks(window: tuple[slice, slice], level: int) -> tuple[slice, ...]:
-    return tuple(slice(part.start >> level, -(-part.stop >> level)) for part in window)
-
-
 def _search_tile(
     planes: np.ndarray, tile: Tile, missing: np.ndarray | None, model: Model, n_wanted: int
 ) -> tuple[list[Edges], np.ndarray]:
@@ -98,12 +95,12 @@ def _search_tile(
     for level_vectors in vectors:
         _remove_shading(level_vectors)
     variances = [_variances(energy, len(vectors[0]) * len(planes)) for energy in energies]
-    states = _decode(vectors, variances, spaces, _blocks(tile.inner, scales[-1]), model)
+    states = _decode(vectors, variances, spaces, tile.at_scale(scales[-1]).inner, model)
 
     levels, shift = [], np.array([part.start for part in tile.outer])
     for level, scale in enumerate(scales[:n_wanted]):
         inside = np.zeros(states[level].shape, bool)
-        inside[_blocks(tile.inner, scale)] = True
+        inside[tile.at_scale(scale).inner] = True
         if missing is not None:
             inside &= ~missing.reshape(len(inside), 1 << scale, -1, 1 << scale).all(axis=(1, 3))
             energies[level][~inside] = np.nan
@@ -113,7 +110,7 @@ def _search_tile(
             _solve(vectors[level], rows, columns, lines, spaces[level].solvers), lines, model
         )
         levels.append(Edges(np.c_[rows, columns] + (shift >> scale), lines, *refined))
-    return levels, energies[0][_blocks(tile.inner, model.scale)]
+    return levels, energies[0][tile.at_scale(model.scale).inner]
 
 
 def _energies(vectors: np.ndarray, space: dictionary.Subspaces) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._foundations import quadtree
+from .._foundations.grids import grid_shape
 from .._foundations.labels import sum_children
 from .._foundations.threads import thread_map
 from .em import Parameters
@@ -41,7 +42,7 @@ def observed_nodes(
     """For each level, the nodes whose blocks are wholly in the image and have no missing pixel."""
     observed = []
     for scale in range(1, n_levels + 1):
-        seen = np.zeros([-(-n >> scale) for n in shape], bool)
+        seen = np.zeros(grid_shape(shape, scale), bool)
         seen[: shape[0] >> scale, : shape[1] >> scale] = True
         if missing is not None:
             missing = sum_children(missing)

@@ -73,7 +73,8 @@ class Segmentation:
                 learned += column(weighing.log_shares)
             costs = blend_costs(weighing.blend, evidence.costs + column(weighing.offsets), learned)
         else:
-            costs = evidence.raw(GRID_SCALE).max(axis=0) - evidence.raw(GRID_SCALE)
+            raw = evidence.raw(GRID_SCALE)
+            costs = raw.max(axis=0) - raw
         costs = (costs - column(weighing.log_weights)).astype(np.float32, copy=False)
         return costs if evidence.present is None else costs * evidence.present
 
