@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import hmtseg_sklearn
 from hmtseg_sklearn._estimators import base
+from tests.saved_models.scenes import results
 
 FOLDER = Path(__file__).parent / "saved_models"
 STORED = {
@@ -18,6 +19,23 @@ STORED = {
     for version in range(1, base.FORMAT_VERSION + 1)
     for name, case in joblib.load(FOLDER / f"format-{version}.joblib").items()
 }
+WIDE = joblib.load(FOLDER / "format-1-wide.joblib")
+
+
+def differences(found, expected):
+    """The results that differ by more than another processor's rounding could explain."""
+    wrong = [key for key in ("grid", "choices", "legend") if found[key] != expected[key]]
+    wrong += ["labels"] * bool(np.mean(found["labels"] == expected["labels"]) < 0.9995)
+    for key in ("probabilities", "boundary"):
+        close = np.isclose(found[key], expected[key], rtol=0, atol=2e-3, equal_nan=True)
+        wrong += [key] * bool(close.mean() < 0.995)
+    return wrong
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_stored_segmenters_give_all_their_stored_results(name):
+    model, image, expected = WIDE[name]
+    assert not differences(results(model, image), expected)
 
 
 @pytest.mark.parametrize("name", STORED)

@@ -1,0 +1,73 @@
+"""Store segmenters that between them read every constant of `predict`, with their results.
+
+Run ``python -m tests.saved_models.write_wide`` once, when a format is frozen.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import joblib
+import numpy as np
+from PIL import Image
+from sklearn.pipeline import make_pipeline
+
+from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
+from hmtseg_sklearn import DTCWTTransformer, HMTTextureModel
+from hmtseg_sklearn._cli import main as hmtseg
+from hmtseg_sklearn._estimators.base import FORMAT_VERSION
+from tests.saved_models.scenes import LOOKS, look, results, scene, with_holes
+
+
+def from_the_command(image, truth):
+    paints = np.array([[255, 0, 0], [0, 128, 0], [0, 0, 255], [255, 255, 0], [0, 255, 255]], "u1")
+    with TemporaryDirectory() as folder:
+        files = [str(Path(folder, name)) for name in ("a.png", "mask.png", "model")]
+        Image.fromarray(image).save(files[0])
+        Image.fromarray(paints[truth]).save(files[1])
+        hmtseg(["fit", files[0], "--masks", files[1], "-o", files[2]])
+        return joblib.load(files[2])
+
+
+def main():
+    classes = list(range(len(LOOKS)))
+    patches = [look(code, (64, 64), seed=code) for code in classes]
+    grey = [patch[:, :, 0] for patch in patches]
+    grey[3] = grey[3][:18, :18]  # too few nodes to trust its coarsest level
+    colour, truth = scene((160, 160), seed=1)
+    small = scene((101, 119), seed=2)[0]
+    wide = scene((70, 560), seed=3)[0]
+    hot = small[:, :, 0].astype(np.float32)
+    hot[50, 50] = 1e30
+    bands = [np.dstack([x, np.roll(x[:, :, :2], 1, axis=0)]) for x in (colour, small)]
+    few = HMTTextureModel(3)
+    weights = {"b": 3.0, "d": 0.5}
+    pipeline = make_pipeline(DTCWTTransformer(output="pyramid"), Segmenter(HMTTextureModel(2)))
+    cases = {
+        "tiles and holes": (
+            Segmenter(tile_size=200, class_weight=weights).fit(grey, list("abcde")),
+            with_holes(wide[:, :, 0]),
+        ),
+        "learned in colour": (
+            Segmenter(few, evidence="learned", tile_size=200).fit([colour], [truth]),
+            with_holes(wide),
+        ),
+        "learned from patches": (Segmenter(few, evidence="learned").fit(grey, classes), hot),
+        "five bands": (Segmenter(HMTTextureModel(2)).fit(bands[:1], [truth]), bands[1]),
+        "dtcwt pipeline": (pipeline.fit(grey[:3], classes[:3]), small[:, :, 0]),
+        "coarse": (Segmenter(few, coarse_scale=4).fit(grey, classes), with_holes(small[:, :, 0])),
+        "deep and weakly smoothed": (
+            Segmenter(HMTTextureModel(2, n_levels=4), smoothness=0.4).fit(grey, classes),
+            small[:, :, 0],
+        ),
+        "smoothed raw": (Segmenter(few, evidence="raw").fit(grey, classes), small[:, :, 0]),
+        "hmtseg": (Segmenter.as_published(fusion="hmtseg").fit(grey, classes), small[:, :, 0]),
+        "published": (Segmenter.as_published().fit(patches, classes), with_holes(small)),
+        "command": (from_the_command(colour, truth), small),
+    }
+    stored = {name: (model, x, results(model, x)) for name, (model, x) in cases.items()}
+    with (Path(__file__).parent / f"format-{FORMAT_VERSION}-wide.joblib").open("xb") as file:
+        joblib.dump(stored, file, compress=("xz", 6))
+
+
+if __name__ == "__main__":
+    main()
