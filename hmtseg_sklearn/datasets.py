@@ -8,11 +8,11 @@ import skimage.data
 from scipy import ndimage
 from sklearn.utils import Bunch
 
-from ._estimators.base import check_number
-from ._estimators.images import check_images
-from ._estimators.targets import check_targets, label_table
-from ._foundations.labels import CODE_DTYPE, UNLABELLED
-from ._foundations.mosaics import compose, random_regions
+from ._grid.labels import CODE_DTYPE, UNLABELLED
+from ._grid.mosaics import compose, random_regions
+from ._validation.images import check_images
+from ._validation.parameters import check_number
+from ._validation.targets import check_targets, label_table
 
 __all__ = ["load_sample_mosaic", "load_textures", "make_mosaic", "make_scribbles"]
 

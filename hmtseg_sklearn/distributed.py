@@ -12,12 +12,12 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 
-from ._estimators.base import check_choice
-from ._estimators.images import check_image_shape, check_images
-from ._estimators.segmenter import MAX_TILE_SIZE
-from ._estimators.wrappers import apply_transformers, split_model
-from ._foundations.tiles import Window
-from ._methods.value_range import sample_values
+from ._grid.tiles import Window
+from ._segment.estimator import MAX_TILE_SIZE
+from ._validation.images import check_image_shape, check_images
+from ._validation.parameters import check_choice
+from ._validation.value_range import sample_values
+from ._validation.wrappers import apply_transformers, split_model
 
 __all__ = ["predict"]
 

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from ._estimators.base import check_number
-from ._estimators.targets import Targets, check_targets
-from ._estimators.wrappers import split_model
-from ._foundations.labels import CODE_DTYPE, UNLABELLED, confusion
+from ._grid.labels import CODE_DTYPE, UNLABELLED, confusion
+from ._validation.parameters import check_number
+from ._validation.targets import Targets, check_targets
+from ._validation.wrappers import split_model
 
 __all__ = [
     "boundary_f1",

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ._estimators.base import check_number
-from ._estimators.images import check_images
-from ._estimators.targets import Targets, check_targets
-from ._foundations.labels import UNLABELLED, spatial_folds, upsample
+from ._grid.labels import UNLABELLED, spatial_folds, upsample
+from ._validation.images import check_images
+from ._validation.parameters import check_number
+from ._validation.targets import Targets, check_targets
 from .datasets import make_mosaic
 
 __all__ = ["Folds", "block_folds", "patch_folds"]

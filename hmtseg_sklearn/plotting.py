@@ -17,9 +17,9 @@ from matplotlib.patches import Patch
 from skimage.segmentation import find_boundaries
 
 from ._colors import backdrop, class_colors, ink
-from ._estimators.images import check_images
-from ._estimators.targets import check_targets
-from ._estimators.wrappers import apply_transformers, split_model
+from ._validation.images import check_images
+from ._validation.targets import check_targets
+from ._validation.wrappers import apply_transformers, split_model
 
 __all__ = ["ContourDisplay", "ScaleDisplay", "SegmentationDisplay", "UncertaintyDisplay"]
 

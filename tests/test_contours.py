@@ -10,7 +10,7 @@ from skimage import data
 
 from benchmarks.shapes import f_measure, make_shape, segment_errors
 from hmtseg_sklearn import GHMTContourExtractor
-from hmtseg_sklearn._methods import edge_states
+from hmtseg_sklearn._contours import states as edge_states
 
 SHAPES = [make_shape(seed, (150, 171)) for seed in range(4)]
 SHAPE = SHAPES[0]

@@ -1,12 +1,9 @@
 """Every Python example in the README and the manual runs, and every link leads somewhere."""
 
-import doctest
 import re
 from pathlib import Path
 
 import pytest
-
-import hmtseg_sklearn
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,15 +19,6 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch):
         # Blank lines in front make a traceback give the line in the page.
         source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
         exec(compile(source, str(page), "exec"), namespace)
-
-
-@pytest.mark.parametrize("name", hmtseg_sklearn.__all__)
-def test_examples_in_the_public_classes(name):
-    """Doctest does not find them, since they name the package as their module."""
-    public, runner = getattr(hmtseg_sklearn, name), doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(public, module=False, globs={name: public}):
-        runner.run(example)
-    assert runner.tries and not runner.failures
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

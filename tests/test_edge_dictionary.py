@@ -7,8 +7,8 @@ from scipy.spatial.distance import directed_hausdorff
 from scipy.special import ndtr
 
 from hmtseg_sklearn import Pyramid
-from hmtseg_sklearn._methods import edge_dictionary as dictionary
-from hmtseg_sklearn._methods.edge_states import log_likelihoods
+from hmtseg_sklearn._contours import dictionary
+from hmtseg_sklearn._contours.states import log_likelihoods
 
 N_ANGLES, N_OFFSETS = 12, 7
 OFFSETS, ANGLES = dictionary.lines(N_ANGLES, N_OFFSETS)

@@ -1,6 +1,7 @@
 """Imports point down only."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -9,16 +10,30 @@ import pytest
 import hmtseg_sklearn
 
 PACKAGE = Path(hmtseg_sklearn.__file__).parent
-LAYERS = {"_foundations": 0, "_methods": 1, "_estimators": 2}
-PUBLIC_CLASSES, TOP, COMMAND = 3, 4, 5
+# From the bottom up. A folder imports from itself and from those before it.
+ORDER = [
+    "_compute",
+    "_grid",
+    "_validation",
+    "_persistence",
+    "_wavelets",
+    "_contours",
+    "_hmt",
+    "_segment.evidence",
+    "_segment.decode",
+    "_segment",
+    "_segment.train",
+    "_segment.estimator",
+    "public",
+    "_cli",
+]
 FILES = sorted(path.relative_to(PACKAGE.parent) for path in PACKAGE.rglob("*.py"))
 
 
 def layer(module):
-    child = [*module.split("."), "__init__"][1]
-    if child == "__init__" or child in hmtseg_sklearn.__all__:
-        return PUBLIC_CLASSES
-    return COMMAND if child in ("_cli", "__main__") else LAYERS.get(child, TOP)
+    inner = f"{module.partition('.')[2]}.".replace("__main__", "_cli")
+    folders = [name for name in ORDER if inner.startswith(f"{name}.")]
+    return ORDER.index(max(folders, key=len, default="public"))
 
 
 def imports(path):
@@ -35,5 +50,17 @@ def test_no_import_points_up(path):
     own = layer(".".join(path.with_suffix("").parts))
     names = list(imports(path))
     assert not [name for name in names if name.startswith(PACKAGE.name) and layer(name) > own]
-    if own < LAYERS["_estimators"]:
-        assert not [name for name in names if name.startswith("sklearn.base")]
+    if not path.stem.endswith(("estimator", "transformers", "_persistence")):
+        assert own >= ORDER.index("public") or "sklearn.base" not in " ".join(names)
+
+
+@pytest.mark.parametrize("path", FILES, ids=Path.as_posix)
+def test_no_object_is_asked_for_a_private_attribute_of_another(path):
+    nodes = ast.walk(ast.parse((PACKAGE.parent / path).read_text(encoding="utf-8")))
+    assert not [
+        ast.unparse(node)
+        for node in nodes
+        if isinstance(node, ast.Attribute)
+        and re.fullmatch("_(?!_|replace|asdict|fields).*", node.attr)
+        and ast.unparse(node.value) not in ("self", "super()")
+    ]

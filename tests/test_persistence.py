@@ -1,7 +1,10 @@
 """Saved models keep opening."""
 
+import copy
+import inspect
 import pickle
 import pickletools
+import re
 from pathlib import Path
 
 import joblib
@@ -10,13 +13,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hmtseg_sklearn
-from hmtseg_sklearn._estimators import base
+from hmtseg_sklearn import _persistence
 from tests.saved_models.scenes import results
 
 FOLDER = Path(__file__).parent / "saved_models"
 STORED = {
     f"format {version}, {name}": case
-    for version in range(1, base.FORMAT_VERSION + 1)
+    for version in range(1, _persistence.FORMAT_VERSION + 1)
     for name, case in joblib.load(FOLDER / f"format-{version}.joblib").items()
 }
 WIDE = joblib.load(FOLDER / "format-1-wide.joblib")
@@ -52,16 +55,37 @@ def test_stored_models_give_their_stored_results(name):
 
 @pytest.mark.parametrize("name", STORED)
 def test_a_pickle_names_only_public_classes_numpy_and_builtins(name):
-    operations = pickletools.genops(pickle.dumps(STORED[name][0], protocol=3))
+    saved = pickle.dumps(STORED[name][0], protocol=3)
+    operations = pickletools.genops(saved)
     modules = {word.split()[0] for operation, word, _ in operations if operation.name == "GLOBAL"}
     others = {module for module in modules if not module.startswith("numpy")}
-    assert others - {"builtins"} == {"hmtseg_sklearn"}
+    assert others - {"builtins"} == {"pkgutil"}
+    assert set(re.findall(rb"hmtseg_sklearn.", saved)) == {b"hmtseg_sklearn:"}
+
+
+class Subclass(hmtseg_sklearn.HMTTextureModel):
+    def __init__(self, extra):
+        super().__init__()
+        self.extra = extra
+
+
+def test_pyramids_and_users_subclasses_are_pickled_and_copied():
+    pyramid = hmtseg_sklearn.Pyramid(np.eye(4), n_levels=2)
+    pyramid.highpasses[0][:] = 0
+    for duplicate in (copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))):
+        assert_allclose(duplicate(pyramid).pixels(), pyramid.pixels())
+        assert duplicate(Subclass(7)).extra == 7
+
+
+@pytest.mark.parametrize("name", hmtseg_sklearn.__all__)
+def test_the_source_of_a_public_class_can_be_shown(name):
+    assert inspect.getsource(getattr(hmtseg_sklearn, name)).startswith(f"class {name}")
 
 
 @pytest.mark.parametrize("name", hmtseg_sklearn.__all__[:-1])
 def test_a_newer_format_is_refused(name, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(base, "FORMAT_VERSION", base.FORMAT_VERSION + 1)
+        patch.setattr(_persistence, "FORMAT_VERSION", _persistence.FORMAT_VERSION + 1)
         saved = pickle.dumps(getattr(hmtseg_sklearn, name)())
     with pytest.raises(ValueError, match="Upgrade hmtseg-sklearn"):
         pickle.loads(saved)

@@ -63,7 +63,7 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA", "XDG"))}
     script = (
         "import numpy as np, hmtseg_sklearn as h;"
-        "from hmtseg_sklearn._methods.gaussians import _evaluate;"
+        "from hmtseg_sklearn._hmt.gaussians import _evaluate;"
         "x = np.random.default_rng(0).normal(size=(1, 32, 32));"
         "print(h.HMTTextureModel().fit(x).score(x), _evaluate.stats.cache_path)"
     )

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from hmtseg_sklearn._foundations import quadtree
-from hmtseg_sklearn._methods import gaussians
+from hmtseg_sklearn._hmt import gaussians
+from hmtseg_sklearn._hmt import tree as quadtree
 from tests import naive
 
 

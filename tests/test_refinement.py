@@ -8,9 +8,9 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter
-from hmtseg_sklearn._foundations import grids
-from hmtseg_sklearn._methods import refinement
-from hmtseg_sklearn._methods.potts import potts_beliefs
+from hmtseg_sklearn._grid import maps as grids
+from hmtseg_sklearn._segment.decode import refinement
+from hmtseg_sklearn._segment.decode.potts import potts_beliefs
 from tests import naive
 from tests.textures import PATCHES, halves, stripes
 

@@ -9,7 +9,7 @@ from skimage import data
 from sklearn.exceptions import ConvergenceWarning
 
 from hmtseg_sklearn import DTCWTTransformer, HaarTransformer, HMTTextureModel
-from hmtseg_sklearn._estimators import texture_model
+from hmtseg_sklearn._hmt import estimator as texture_model
 from tests import naive
 from tests.textures import PATCHES, stripes
 

@@ -265,7 +265,7 @@ def test_a_large_images_features_are_pooled_from_tiles(kind, hole, monkeypatch):
     transformer = kind().fit([image])
     image[hole] = np.nan
     whole = transformer.transform([image])
-    monkeypatch.setattr("hmtseg_sklearn._methods.subband_statistics._TILE_SIZE", 128)
+    monkeypatch.setattr("hmtseg_sklearn._wavelets.statistics._TILE_SIZE", 128)
     np.testing.assert_allclose(
         transformer.transform([image]), whole, rtol=0.02 if hole != np.s_[:0] else 1e-5
     )

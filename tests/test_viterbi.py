@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hmtseg_sklearn._foundations.viterbi import compress, node_order, viterbi
+from hmtseg_sklearn._contours.viterbi import compress, node_order, viterbi
 
 
 def random_model(rng, n_states, share_at_floor):

@@ -11,8 +11,8 @@ import pywt
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hmtseg_sklearn import Pyramid
-from hmtseg_sklearn._foundations import haar, wavelets
-from hmtseg_sklearn._foundations.dtcwt import BIORTS, QSHIFTS, SUBBANDS
+from hmtseg_sklearn._wavelets import haar, wavelets
+from hmtseg_sklearn._wavelets.dtcwt import BIORTS, QSHIFTS, SUBBANDS
 
 SHAPES = [(1, 1), (2, 2), (1, 64), (25, 31), (100, 100), (129, 255)]
 both_wavelets = pytest.mark.parametrize("wavelet", ["haar", "dtcwt"])

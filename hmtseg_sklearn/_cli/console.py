@@ -1,6 +1,5 @@
 """What the commands print: one-line errors, tables and progress bars."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,12 +8,13 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ..messages import naming
+
 EXPECTED_ERRORS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
 
 # The estimators' errors name parameters, where the user of a command needs its flags.
 _FLAGS = {
     "ignore_label=None": "--ignore-label none",
-    "ignore_label=": "--ignore-label ",
     "ignore_label": "--ignore-label",
     "check_range=False": "--no-range-check",
     "coarse_scale": "--coarse-scale",
@@ -40,21 +40,14 @@ def report(problem: Any, kind: str = "error") -> None:
 
 @contextmanager
 def in_terms_of(paths: Sequence[Path]) -> Iterator[None]:
-    """Reword an estimator's error with the command's flags, and the files of its images."""
-
-    def name(match: re.Match[str]) -> str:
-        index = int(match[1])
-        return str(paths[index]) if index < len(paths) else match[0]
-
+    """Have the estimators' messages name the command's flags, and the files of its images."""
     try:
-        yield
+        with naming(paths, _FLAGS):
+            yield
     except ValueError as error:
-        text = str(error)
-        for parameter, flag in _FLAGS.items():
-            text = text.replace(parameter, flag)
-        text, n_named = re.subn(r"\b[Ii]mage (\d+)\b", name, text)
-        unnamed = len(paths) == 1 and not n_named
-        raise ValueError(f"{paths[0]}: {text}" if unnamed else text) from error
+        if len(paths) != 1 or str(paths[0]) in str(error):
+            raise
+        raise ValueError(f"{paths[0]}: {error}") from error
 
 
 def progress(items: Iterable[Any] | None, title: str, total: int | None = None) -> tqdm:

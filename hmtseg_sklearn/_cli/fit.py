@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 
 from .. import BoundaryRefinementSegmenter
-from .._estimators.targets import Targets, check_targets, is_auto
+from .._validation.targets import Targets, check_targets, is_auto
 from .console import in_terms_of, percent, print_table, printable, progress
 from .folders import check_outputs, label_by_folder, pair_with_masks, written_whole
 from .legend import Legend

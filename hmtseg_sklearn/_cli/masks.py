@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from .._colors import Color, hex_color, parse_color
-from .._estimators.targets import MAX_CLASSES
+from .._validation.targets import MAX_CLASSES
 from .legend import Legend, read_notes
 from .pixels import find_nodata
 from .rasters import Raster, read_raster, reading

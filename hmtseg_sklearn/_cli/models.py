@@ -6,7 +6,7 @@ from typing import Any
 
 import joblib
 
-from .._estimators.wrappers import split_model
+from .._validation.wrappers import split_model
 
 
 def load_model(args: Namespace) -> tuple[Any, Any]:

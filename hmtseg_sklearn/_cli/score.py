@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import metrics
-from .._estimators.base import check_number
-from .._estimators.targets import check_targets, is_auto
+from .._validation.parameters import check_number
+from .._validation.targets import check_targets, is_auto
 from .console import for_each, in_terms_of, percent, print_table
 from .folders import label_by_folder, pair_with_masks
 from .legend import LabelFormat, Legend
@@ -85,11 +85,11 @@ def _check_classes(
         key = ", ".join(f"{number} for {name}" for number, name in form.legend.names.items())
         raise ValueError(
             f"The masks hold {sorted(unknown)}, but this model's masks must use {key}. Renumber "
-            "them, or name an unlabelled value with ignore_label."
+            "them, or name an unlabelled value with --ignore-label."
         )
     if ignore_label in form.numbers:
         raise ValueError(
-            f"{ignore_label} is one of the model's classes, so ignore_label cannot name it."
+            f"{ignore_label} is one of the model's classes, so --ignore-label cannot name it."
         )
 
 

@@ -12,7 +12,7 @@ from joblib import effective_n_jobs
 from tqdm.dask import TqdmCallback
 
 from .. import distributed
-from .._estimators.images import check_image_shape
+from .._validation.images import check_image_shape
 from .console import in_terms_of
 from .lazy_arrays import TILE, chunk_side
 from .legend import LabelFormat

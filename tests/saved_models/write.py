@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 
 import hmtseg_sklearn as hmt
-from hmtseg_sklearn._estimators.base import FORMAT_VERSION
+from hmtseg_sklearn._persistence import FORMAT_VERSION
 from tests.textures import PATCHES, halves, scribble
 
 

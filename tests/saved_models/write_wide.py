@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import DTCWTTransformer, HMTTextureModel
 from hmtseg_sklearn._cli import main as hmtseg
-from hmtseg_sklearn._estimators.base import FORMAT_VERSION
+from hmtseg_sklearn._persistence import FORMAT_VERSION
 from tests.saved_models.scenes import LOOKS, look, results, scene, with_holes
 
 

@@ -1,0 +1,1 @@
+"""Contours from the geometric hidden Markov tree of Romberg et al."""

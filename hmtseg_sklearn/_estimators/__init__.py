@@ -1,1 +1,0 @@
-"""The estimators: they validate, hold fitted arrays and call the methods."""

@@ -1,1 +1,0 @@
-"""Wavelet pyramids, quadtree inference, tiles and label maps: arrays in, arrays out."""

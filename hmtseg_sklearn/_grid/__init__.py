@@ -1,0 +1,1 @@
+"""Maps on grids of pixels and blocks: filters, labels, holes and tiles."""

@@ -1,0 +1,1 @@
+"""The hidden Markov tree of one texture: its density, and EM."""

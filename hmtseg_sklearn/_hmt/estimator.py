@@ -1,0 +1,316 @@
+"""The density estimator for one texture."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from .._compute.threads import serial_blas, thread_map, threads_for
+from .._grid.labels import CODE_DTYPE, UNLABELLED, sum_children
+from .._grid.maps import grid_shape
+from .._grid.planes import Channels, to_planes
+from .._grid.tiles import Tile, make_tiles
+from .._persistence import ImageEstimator
+from .._validation.images import Batch, check_images
+from .._validation.parameters import MAX_SCALE, check_choice, check_number, generator
+from .._wavelets import wavelets
+from .channels import fit_channels
+from .em import Parameters, Settings, fit_em
+from .emissions import Layout, decompose
+from .likelihood import at_scale, block_log_likelihoods, make_bank, observed_nodes
+from .samples import Region, sample_pixels, sample_trees, without_missing
+from .synthesis import sample_planes
+
+MAX_STATES = 64
+MAX_LEVELS = 8
+MAX_TRAINING_PIXELS = 2**24
+MAX_SAMPLED_PIXELS = 2**28
+N_PAIRS = 2048
+DRAFT = 3  # how many times fewer pixels a draft takes, and how much looser its tolerance is
+TOLERANCES = {"conditional": 3e-3, "gaussian": 1e-4}
+TILE_SIZE = 1024
+
+
+class HMTTextureModel(DensityMixin, ImageEstimator):
+    """A hidden Markov tree (HMT) of one texture's wavelet coefficients, trained by EM.
+
+    Parameters
+    ----------
+    n_states : int, default=6
+        Hidden states of a node, up to 64. The paper has 2.
+    n_levels : int or None, default=None
+        Levels of the tree, up to 8. None takes the pyramid's, if it has a depth, and otherwise 3;
+        in a segmenter, a Gaussian tree then reaches ``coarse_scale``.
+    wavelet : str or None, default=None
+        ``"haar"``, ``"dtcwt"`` or ``"dtcwt:BIORT:QSHIFT"``. None takes the pyramid's, or Haar.
+    emission : {"conditional", "gaussian"}, default="conditional"
+        ``"gaussian"`` is the paper's: zero means and an independent tree for each subband.
+        ``"conditional"`` has one tree, whose means are linear in the 3×3 scaling coefficients and
+        the four causal neighbours of a node. Both model the channels jointly.
+    dependence : {"tree", "none"}, default="tree"
+        ``"none"`` is the paper's independent mixture model (IMM).
+    weight_prior : float, default=1.0
+        Pseudo-counts for each state of the roots, or of every level in the IMM.
+    transition_prior : float, default=1.0
+        Pseudo-counts for each pair of a parent's and a child's state.
+    variance_prior : float, default=40.0
+        Pseudo-nodes for each state that pull its regression and the shape of its covariance
+        towards those of its whole level.
+    max_pixels : int, default=65536
+        Larger training sets are sampled down to about this many pixels.
+    max_iter : int, default=200
+        The most EM iterations.
+    tol : float or None, default=None
+        EM stops when iterations gain less than this, in nats per coefficient. None is 0.003 for
+        conditional emissions, and 0.0001 for Gaussian ones, which have far less to gain.
+    n_jobs : int or None, default=None
+        Threads for scoring; -1 is all cores.
+    random_state : int, RandomState or None, default=0
+        Seeds the choice of training pixels, and `sample`.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_levels, n_trees, n_states)
+        The prior of each state. Levels are finest first. There is one tree, or one a subband.
+    transitions_ : ndarray of shape (n_levels - 1, n_trees, n_states, n_states)
+        The paper's ε: the chance of a node's state (last axis) given its parent's.
+    coefficients_ : ndarray of shape (n_levels, n_trees, n_states, n_targets, n_context)
+        Each state's regression of a node's details on its context.
+    covariances_ : ndarray of shape (n_levels, n_trees, n_states, n_targets, n_targets)
+        The paper's σ², in the units of ``channel_basis_ @ (pixel - channel_centre_)``.
+    channel_centre_, channel_basis_ : ndarray
+        The map from pixels to the principal components of their channels.
+    lowpass_ : ndarray of shape (n_components, 3)
+        Mean, deviation and neighbours' correlation of the lowpass, which only `sample` uses.
+    n_nodes_ : ndarray of shape (n_levels,)
+        How many nodes each level was fitted to.
+    objectives_ : ndarray of shape (n_iter_,)
+        The log posterior per coefficient at each iteration.
+    wavelet_ : str
+    n_levels_, n_channels_, n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from skimage import data
+    >>> from hmtseg_sklearn import HMTTextureModel
+    >>> model = HMTTextureModel().fit([data.brick()[:256]])
+    >>> brick, grass = model.score_samples([data.brick()[256:], data.grass()[256:]])
+    >>> bool(brick > grass)
+    True
+    """
+
+    def __init__(
+        self,
+        n_states: int = 6,
+        *,
+        n_levels: int | None = None,
+        wavelet: str | None = None,
+        emission: str = "conditional",
+        dependence: str = "tree",
+        weight_prior: float = 1.0,
+        transition_prior: float = 1.0,
+        variance_prior: float = 40.0,
+        max_pixels: int = 2**16,
+        max_iter: int = 200,
+        tol: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.n_levels = n_levels
+        self.wavelet = wavelet
+        self.emission = emission
+        self.dependence = dependence
+        self.weight_prior = weight_prior
+        self.transition_prior = transition_prior
+        self.variance_prior = variance_prior
+        self.max_pixels = max_pixels
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to images or pyramids of one texture (equation 10). ``y`` is ignored."""
+        self._check_parameters()
+        batch, rng = check_images(X), generator(self.random_state)
+        regions = []
+        for image in batch.images:
+            codes = without_missing(image, np.broadcast_to(CODE_DTYPE(0), image.shape[:2]))
+            if (codes != UNLABELLED).any():
+                regions.append(Region(image, codes, 0))
+        if not regions:
+            raise ValueError("Every pixel of X is missing; pass images with finite values.")
+        with serial_blas():
+            channels = fit_channels([sample_pixels(regions, N_PAIRS, rng).pairs])
+            self._fit_regions(regions, channels, self._choose_layout(batch, channels), rng, "X")
+        self._warn_unless_converged("EM")
+        return self
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-likelihood of each image's detail coefficients, in nats per pixel.
+
+        It is in the input's units. Blocks that are cut by the edge or hold missing pixels are left
+        out of both the sum and the count; an image with no other blocks scores NaN.
+        """
+        scores = []
+        for blocks, n_nodes in self._score(self._check_images(X), None):
+            # A full tree has this many nodes a pixel.
+            density = (1 - 4.0**-self.n_levels_) / 3
+            scores.append(blocks.sum() * density / n_nodes if n_nodes else np.nan)
+        return np.array(scores)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(np.nanmean(self.score_samples(X)))
+
+    def score_blocks(self, X: Any, scale: int) -> Any:
+        """The log-likelihood of each block of ``2**scale`` pixels a side (equation 11), in nats."""
+        batch = self._check_images(X)
+        check_number("scale", scale, 1, MAX_SCALE, whole=True)
+        return batch.like_input([blocks for blocks, _ in self._score(batch, scale)])
+
+    def sample(
+        self, n_samples: int = 1, shape: tuple[int, int] = (128, 128), random_state: Any = None
+    ) -> np.ndarray:
+        """Draw images, ``(n_samples, H, W)`` or ``(n_samples, H, W, C)``, from a Haar model.
+
+        ``random_state`` defaults to the model's own.
+        """
+        check_is_fitted(self)
+        if self.wavelet_ != "haar":
+            raise ValueError('The DTCWT is redundant, so only wavelet="haar" can be sampled.')
+        if np.shape(shape) != (2,):
+            raise ValueError(f"shape must be (height, width); got {shape!r}.")
+        for name, value in [("n_samples", n_samples), ("height", shape[0]), ("width", shape[1])]:
+            check_number(name, value, 1, MAX_SAMPLED_PIXELS, whole=True)
+        n_pixels = int(n_samples) * int(shape[0]) * int(shape[1])
+        check_number("n_samples × height × width", n_pixels, 1, MAX_SAMPLED_PIXELS, whole=True)
+        rng = generator(self.random_state if random_state is None else random_state)
+        model = self._parameters(), self._layout(), self.lowpass_
+        images = np.empty((n_samples, *shape, self.n_channels_))
+        for image in images:
+            planes = sample_planes(*model, grid_shape(shape, self.n_levels_), rng)
+            pixels = np.moveaxis(planes[:, : shape[0], : shape[1]], 0, -1)
+            image[...] = pixels @ np.linalg.pinv(self.channel_basis_).T + self.channel_centre_
+        return images[..., 0] if self.n_channels_ == 1 else images
+
+    def _check_parameters(self) -> None:
+        check_number("n_states", self.n_states, 1, MAX_STATES, whole=True)
+        check_number("n_levels", self.n_levels, 1, MAX_LEVELS, None, whole=True)
+        check_choice("emission", self.emission, ["conditional", "gaussian"])
+        check_choice("dependence", self.dependence, ["tree", "none"])
+        for name in ["weight_prior", "transition_prior", "variance_prior"]:
+            check_number(name, getattr(self, name), 0, 1e12, whole=False)
+        check_number("tol", self.tol, 0, 1e12, None, whole=False)
+        check_number("max_pixels", self.max_pixels, 4, MAX_TRAINING_PIXELS, whole=True)
+        check_number("max_iter", self.max_iter, 1, 10**6, whole=True)
+
+    def _choose_layout(self, batch: Batch, channels: Channels, scale: int | None = None) -> Layout:
+        """``scale`` is the coarsest that the job asks of the model, if it is known."""
+        wavelet = wavelets.canonical(self.wavelet or batch.wavelet or "haar")
+        if batch.wavelet not in (None, wavelet):
+            raise ValueError(
+                f"wavelet={self.wavelet!r}, but X holds pyramids of {batch.wavelet!r}. "
+                "Leave wavelet=None to follow the pyramids."
+            )
+        conditional = self.emission == "conditional"
+        # A conditional node already sees its surroundings, so more levels add little.
+        needed = wavelets.DEFAULT_LEVELS if conditional or scale is None else max(scale, 1)
+        n_levels = min(self.n_levels or batch.n_levels or needed, MAX_LEVELS)
+        return Layout(wavelet, conditional, len(channels.basis), int(n_levels))
+
+    def _fit_regions(
+        self,
+        regions: Sequence[Region],
+        channels: Channels,
+        layout: Layout,
+        rng: np.random.Generator,
+        name: str,
+        *,
+        shift: bool = False,
+        jitter: bool = False,
+        draft: bool = False,
+        warm_start: bool = False,
+    ) -> Self:
+        """A ``draft`` is a quick fit that a later one, with ``warm_start``, will finish."""
+        tol = TOLERANCES[self.emission] if self.tol is None else self.tol
+        tol *= DRAFT if draft or warm_start else 1  # labels that were grown deserve no more
+        n_pixels = self.max_pixels // DRAFT**draft
+        trees, lowpass = sample_trees(regions, channels, layout, n_pixels, shift, jitter, rng)
+        if not trees.observed[0].any():
+            raise ValueError(
+                f"{name} covers no 2×2 block that is clear of missing pixels, "
+                "so it shows no texture. Give it larger images or more labels."
+            )
+        priors = self.weight_prior, self.transition_prior, self.variance_prior
+        independent = self.dependence == "none"
+        settings = Settings(int(self.n_states), independent, *priors, self.max_iter, tol)
+        fit = fit_em(trees, settings, self._parameters() if warm_start else None)
+        self.weights_, self.transitions_, self.coefficients_, self.covariances_ = fit.parameters
+        self.objectives_, self.n_iter_ = fit.objectives, len(fit.objectives)
+        self.converged_ = fit.converged
+        self.n_nodes_ = np.array([seen.sum() for seen in trees.observed]) / trees.repeats
+        self.channel_centre_, self.channel_basis_ = channels
+        self.lowpass_, self.n_channels_ = lowpass, len(channels.centre)
+        self.wavelet_, self.n_levels_ = layout.wavelet, layout.n_levels
+        return self
+
+    def _warn_unless_converged(self, subject: str) -> None:
+        if not self.converged_:
+            message = f"{subject} did not converge in {self.n_iter_} steps. Raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _parameters(self) -> Parameters:
+        return Parameters(self.weights_, self.transitions_, self.coefficients_, self.covariances_)
+
+    def _channels(self) -> Channels:
+        return Channels(self.channel_centre_, self.channel_basis_)
+
+    def _layout(self) -> Layout:
+        conditional = self.coefficients_.shape[-1] > 0
+        return Layout(self.wavelet_, conditional, len(self.channel_basis_), self.n_levels_)
+
+    def _check_images(self, X: Any) -> Batch:
+        check_is_fitted(self)
+        batch = check_images(X, self.n_channels_)
+        if batch.wavelet not in (None, self.wavelet_):
+            raise ValueError(
+                f"X holds pyramids of wavelet {batch.wavelet!r}, but fit saw wavelet "
+                f"{self.wavelet_!r}. Use the same transformer, with the same settings."
+            )
+        return batch
+
+    def _score(self, batch: Batch, scale: int | None) -> list[tuple[np.ndarray, int]]:
+        """For each image, the blocks' log-likelihoods and the number of nodes that they hold."""
+        layout, channels, bank = self._layout(), self._channels(), make_bank([self._parameters()])
+        scale = scale or layout.n_levels
+        log_gain = channels.log_gain * layout.n_details / layout.n_components
+        out = [np.empty(grid_shape(image.shape, scale)) for image in batch.images]
+
+        def score_tile(job: tuple[int, Tile]) -> int:
+            index, tile = job
+            planes, missing = to_planes(batch.images[index][tile.outer], channels)
+            shape = planes.shape[1:]
+            observed = observed_nodes(shape, missing, layout.n_levels)
+            maps = block_log_likelihoods(decompose(planes, layout), observed, shape, layout, bank)
+            counts = np.zeros(shape, np.int32)
+            for level in range(scale):
+                counts = sum_children(counts) + (observed[level] if level < len(observed) else 0)
+            _, inner, core = tile.at_scale(scale)
+            out[index][core] = (at_scale(maps, scale)[0] + log_gain * counts)[inner]
+            return int(counts[inner].sum())
+
+        block = 2 ** max(scale, layout.n_levels)
+        jobs = [
+            (index, tile)
+            for index, image in enumerate(batch.images)
+            for tile in make_tiles(image.shape, TILE_SIZE, layout.reach, block)
+        ]
+        counts = thread_map(score_tile, jobs, threads_for(batch.images, self.n_jobs))
+        return list(zip(out, np.bincount([index for index, _ in jobs], counts), strict=True))

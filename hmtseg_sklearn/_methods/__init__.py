@@ -1,1 +1,0 @@
-"""Emissions and EM, fusion across scales, and the edge dictionary, as plain functions."""

@@ -1,0 +1,1 @@
+"""The segmenter: evidence for each class, decoded into labels."""

@@ -1,0 +1,1 @@
+"""From costs to labels and probabilities."""

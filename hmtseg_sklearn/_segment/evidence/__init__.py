@@ -1,0 +1,1 @@
+"""Stages that turn a tile into costs for each class."""

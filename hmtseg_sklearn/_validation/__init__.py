@@ -1,0 +1,1 @@
+"""Checking users' images, labels and parameters."""

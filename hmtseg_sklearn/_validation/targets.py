@@ -1,0 +1,159 @@
+"""The one place where labels and masks are validated and encoded."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._grid.labels import CODE_DTYPE, UNLABELLED
+from .wording import image_name, setting
+
+MAX_CLASSES = 255
+BACKGROUND_SHARE = 0.8
+
+
+class Targets(NamedTuple):
+    """``codes`` holds an ``(H, W)`` map per image, of indices into ``classes`` or -1.
+
+    The map of an image that has one label (``whole``) is a read-only view that takes no memory.
+    """
+
+    classes: np.ndarray
+    codes: list[np.ndarray]
+    whole: list[bool]
+
+
+class _Runs(NamedTuple):
+    """A mask as runs of equal values, which are far fewer than its pixels."""
+
+    values: np.ndarray
+    lengths: np.ndarray
+    labelled: np.ndarray
+
+
+def is_auto(ignore_label: Any) -> bool:
+    return isinstance(ignore_label, str) and ignore_label == "auto"
+
+
+def check_targets(
+    y: Any, shapes: Sequence[tuple[int, ...]], ignore_label: Any, training: bool = False
+) -> Targets:
+    """Validate and encode one label or one mask for each image of the given shapes.
+
+    Masked and NaN entries are always unlabelled, and so is -1 unless ``ignore_label`` is None.
+    With ``training``, a background that may or may not be a class is refused.
+    """
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if ignore_label is not None and not np.isscalar(ignore_label):
+        raise ValueError(f"ignore_label must be 'auto', None or one label; got {ignore_label!r}.")
+    y = np.asanyarray(y) if hasattr(y, "__array__") else y
+    if np.isscalar(y) or getattr(y, "ndim", 1) == 0:
+        raise ValueError(f"y must hold one label or mask for each image; pass [{y!r}].")
+    if len(y) != len(shapes):
+        raise ValueError(_count_mismatch(len(y), len(shapes)))
+    entries = [_check_entry(entry, shapes[index][:2], index) for index, entry in enumerate(y)]
+    runs = [_find_runs(entry, ignore_label, index) for index, entry in enumerate(entries)]
+    whole = [entry.ndim == 0 for entry in entries]
+
+    found = [np.unique(run.values[run.labelled]) for run in runs if run.labelled.any()]
+    if len({values.dtype.kind == "U" for values in found}) > 1:
+        raise ValueError("y mixes strings and numbers; use one kind of label for all images.")
+    classes = np.unique(np.concatenate(found)) if found else np.empty(0, int)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes)} different labels and the limit is {MAX_CLASSES}. "
+            "A mask must hold one value for each class, not one for each object."
+        )
+    if training and is_auto(ignore_label):
+        _refuse_background([run for run, one in zip(runs, whole, strict=True) if not one])
+
+    codes = []
+    for run, entry, shape in zip(runs, entries, shapes, strict=True):
+        indices = np.full(len(run.values), UNLABELLED, CODE_DTYPE)
+        if run.labelled.any():
+            indices[run.labelled] = np.searchsorted(classes, run.values[run.labelled])
+        code = np.repeat(indices, run.lengths).reshape(entry.shape)
+        codes.append(code if entry.ndim else np.broadcast_to(code, shape[:2]))
+    return Targets(classes, codes, whole)
+
+
+def _count_mismatch(n_entries: int, n_images: int) -> str:
+    if n_entries > n_images:
+        return (
+            f"y has {n_entries} entries but X has {n_images} image(s), so there is no image "
+            f"{n_images}. Give one label or mask for each image; for one mask, pass [mask]."
+        )
+    return (
+        f"Image {n_entries} has no label or mask: X has {n_images} images and y has {n_entries} "
+        "entries. If X is one image, pass [image]; if its channels come first, move that axis "
+        "last with np.moveaxis(image, 0, -1)."
+    )
+
+
+def _check_entry(entry: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
+    entry = entry if np.ma.isMaskedArray(entry) else np.asarray(entry)
+    if entry.dtype.kind == "O" and not np.ma.isMaskedArray(entry):
+        entry = np.array(entry.tolist())
+    if entry.dtype.kind not in "buifU":
+        raise ValueError(
+            f"The labels of {image_name(index, 'image')} have dtype {entry.dtype}; use whole "
+            "numbers or strings."
+        )
+    if entry.shape not in ((), shape):
+        raise ValueError(
+            f"The mask of {image_name(index, 'image')} has shape {entry.shape}, but the image is "
+            f"{shape}. Give one label, or a mask of the image's height and width."
+        )
+    return entry
+
+
+def _find_runs(entry: np.ndarray, ignore_label: Any, index: int) -> _Runs:
+    flat, masked = np.ma.getdata(entry).ravel(), np.ma.getmaskarray(entry).ravel()
+    changes = (flat[1:] != flat[:-1]) | (masked[1:] != masked[:-1])
+    starts = np.concatenate([[0], np.flatnonzero(changes) + 1])
+    values, labelled = flat[starts], ~masked[starts]
+    if values.dtype.kind == "f":
+        labelled &= ~np.isnan(values)
+        kept = values[labelled]
+        if np.isinf(kept).any() or (kept != np.round(kept)).any():
+            raise ValueError(
+                f"Unknown label type: the labels of {image_name(index, 'image')} are continuous or "
+                "infinite. Use whole numbers or strings, and resize masks by nearest neighbour."
+            )
+    if ignore_label is not None:
+        labelled &= values != ("" if values.dtype.kind == "U" else UNLABELLED)
+        if not is_auto(ignore_label):
+            labelled &= values != ignore_label
+    return _Runs(values, np.diff(starts, append=len(flat)), labelled)
+
+
+def _refuse_background(masks: list[_Runs]) -> None:
+    if not all(mask.labelled.all() for mask in masks):
+        return
+    n_pixels = sum(mask.lengths.sum() for mask in masks)
+    for value in (0, 255):
+        count = sum(mask.lengths[mask.values == value].sum() for mask in masks)
+        if count > BACKGROUND_SHARE * n_pixels:
+            raise ValueError(
+                f"The masks are {count / n_pixels:.0%} {value} and have no unlabelled pixel. If "
+                f"{value} is the background of scribbles, pass {setting('ignore_label', value)}; "
+                f"if it is a class, pass {setting('ignore_label', None)}."
+            )
+
+
+def label_table(classes: np.ndarray, ignore_label: Any) -> np.ndarray:
+    """The classes, then the label of missing pixels, so that it decodes a map of codes."""
+    named = ignore_label is not None and not is_auto(ignore_label)
+    if classes.dtype.kind == "U":
+        return np.append(classes, ignore_label if named and isinstance(ignore_label, str) else "")
+    if named and not isinstance(ignore_label, str) and float(ignore_label).is_integer():
+        missing = int(ignore_label)
+    else:
+        missing = int(classes[0]) - 1 if (classes == UNLABELLED).any() else UNLABELLED
+    table = np.array([*classes.tolist(), missing])
+    dtype = np.promote_types(classes.dtype, np.min_scalar_type(missing))
+    if dtype.itemsize == 8 and classes.dtype.kind != "f":
+        # A label map is as large as its image, so 64 bits are spent only where needed.
+        dtype = np.dtype(np.int32 if np.abs(table).max() < 2**31 else np.int64)
+    return table.astype(dtype)

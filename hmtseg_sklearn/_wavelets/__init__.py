@@ -1,0 +1,1 @@
+"""The Haar and dual-tree complex wavelets, and their transformers."""
