@@ -7,10 +7,10 @@ from PIL import Image
 
 from .. import GHMTContourExtractor
 from .._colors import ink
+from ..io._folders import check_outputs, written_whole
+from ..io._pixels import as_image, count_channels
+from ..io._rasters import read_raster
 from .console import in_terms_of, printable
-from .folders import check_outputs, written_whole
-from .pixels import as_image, count_channels
-from .rasters import read_raster
 
 
 def run(args: Namespace) -> None:

@@ -9,11 +9,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .. import BoundaryRefinementSegmenter
 from ..datasets import load_sample_mosaic
+from ..io._folders import check_outputs, written_whole
+from ..io._legend import LabelFormat, Legend
+from ..io._writers import overlay
 from .console import printable
-from .folders import check_outputs, written_whole
-from .legend import LabelFormat, Legend
 from .score import print_scores
-from .writers import overlay
 
 MARGIN = 16
 LINE = 40

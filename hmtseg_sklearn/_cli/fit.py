@@ -11,12 +11,12 @@ import numpy as np
 
 from .. import BoundaryRefinementSegmenter
 from .._validation.targets import Targets, check_targets, is_auto
+from ..io._folders import check_outputs, label_by_folder, pair_with_masks, written_whole
+from ..io._legend import Legend
+from ..io._masks import check_mask_size, number_masks, read_mask
+from ..io._pixels import as_image, count_channels
+from ..io._rasters import read_raster
 from .console import in_terms_of, percent, print_table, printable, progress
-from .folders import check_outputs, label_by_folder, pair_with_masks, written_whole
-from .legend import Legend
-from .masks import check_mask_size, number_masks, read_mask
-from .pixels import as_image, count_channels
-from .rasters import read_raster
 
 
 def run(args: Namespace) -> None:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._colors import hex_color
+from ..io._folders import check_outputs, list_images, written_whole
+from ..io._legend import LabelFormat
+from ..io._pixels import as_image
+from ..io._rasters import plan, read_raster
+from ..io._writers import overlay, write_labels, write_probabilities, write_shares
 from .console import for_each, in_terms_of, print_table, printable
-from .folders import check_outputs, list_images, written_whole
-from .legend import LabelFormat
 from .models import load_model
-from .pixels import as_image
-from .rasters import plan, read_raster
-from .writers import overlay, write_labels, write_probabilities, write_shares
 
 
 def _outputs(path: Path, suffix: str, args: Namespace) -> dict[str, Path]:

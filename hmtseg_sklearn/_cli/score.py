@@ -9,13 +9,13 @@ import numpy as np
 from .. import metrics
 from .._validation.parameters import check_number
 from .._validation.targets import check_targets, is_auto
+from ..io._folders import label_by_folder, pair_with_masks
+from ..io._legend import LabelFormat, Legend
+from ..io._masks import BACKGROUNDS, MaskFile, check_mask_size, number_masks, read_mask
+from ..io._pixels import as_image
+from ..io._rasters import read_raster
 from .console import for_each, in_terms_of, percent, print_table
-from .folders import label_by_folder, pair_with_masks
-from .legend import LabelFormat, Legend
-from .masks import BACKGROUNDS, MaskFile, check_mask_size, number_masks, read_mask
 from .models import load_model
-from .pixels import as_image
-from .rasters import read_raster
 
 
 def run(args: Namespace) -> int:

@@ -13,12 +13,12 @@ from tqdm.dask import TqdmCallback
 
 from .. import distributed
 from .._validation.images import check_image_shape
+from ..io._lazy_arrays import TILE, chunk_side
+from ..io._legend import LabelFormat
+from ..io._pixels import as_image
+from ..io._rasters import NOTES_KEY, Raster, stream_raster
+from ..io._writers import overlay, write_labels, write_probabilities
 from .console import in_terms_of
-from .lazy_arrays import TILE, chunk_side
-from .legend import LabelFormat
-from .pixels import as_image
-from .rasters import NOTES_KEY, Raster, stream_raster
-from .writers import overlay, write_labels, write_probabilities
 
 MAX_OVERLAY_SIDE = 4096
 

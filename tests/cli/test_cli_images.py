@@ -13,8 +13,9 @@ import zarr
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
-from hmtseg_sklearn._cli import lazy_arrays, rasters
-from hmtseg_sklearn._cli.pixels import as_image, count_channels
+from hmtseg_sklearn.io import _lazy_arrays as lazy_arrays
+from hmtseg_sklearn.io import _rasters as rasters
+from hmtseg_sklearn.io._pixels import as_image, count_channels
 
 GEO_TAGS = [
     (33550, "d", 3, (10.0, 10.0, 0.0), True),

@@ -9,9 +9,9 @@ import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from hmtseg_sklearn._cli.legend import Legend
-from hmtseg_sklearn._cli.masks import number_masks, read_mask
 from hmtseg_sklearn.datasets import make_scribbles
+from hmtseg_sklearn.io._legend import Legend
+from hmtseg_sklearn.io._masks import number_masks, read_mask
 
 COLORS = np.array([(0, 0, 0), (200, 30, 30), (20, 20, 250), (155, 155, 155)], np.uint8)
 FIT = ("fit", "a.png", "--masks", "mask.png", "-o", "model")

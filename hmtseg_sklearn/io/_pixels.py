@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .rasters import Raster
+from ._rasters import Raster
 
 
 def _is_grey(rgb: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image
 
-from .folders import is_store
+from ._folders import is_store
 
 MAX_PIXELS = 2**28  # of an image that is read into memory
 MAX_VALUES = 2**31  # and over all its channels
@@ -186,7 +186,7 @@ def _read_tiff(tiff: tifffile.TiffFile, streamed: bool) -> Raster:
     def load(part: tifffile.TiffPageSeries, part_axes: str) -> Any:
         if not streamed:
             return _arrange(part.asarray(), part_axes, orientation)
-        from .lazy_arrays import from_tiff  # Dask and Zarr are an extra
+        from ._lazy_arrays import from_tiff  # Dask and Zarr are an extra
 
         return _arrange(from_tiff(part), part_axes, orientation)
 
@@ -208,7 +208,7 @@ def _read_tiff(tiff: tifffile.TiffFile, streamed: bool) -> Raster:
 def _open_store(path: Path, streamed: bool) -> Raster:
     import zarr
 
-    from .lazy_arrays import from_zarr
+    from ._lazy_arrays import from_zarr
 
     array: Any = zarr.open(path, mode="r")
     names = None

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._colors import Color, class_colors, hex_color
-from .rasters import NOTES_KEY
+from ._rasters import NOTES_KEY
 
 
 @dataclass

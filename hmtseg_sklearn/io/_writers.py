@@ -12,8 +12,8 @@ import tifffile
 from PIL import Image, PngImagePlugin
 
 from .._colors import backdrop
-from .legend import LabelFormat
-from .rasters import NODATA_TAG, NOTES_KEY
+from ._legend import LabelFormat
+from ._rasters import NODATA_TAG, NOTES_KEY
 
 TIFF_TILE = 512
 OPACITY = 0.45

@@ -11,9 +11,9 @@ from scipy import ndimage
 
 from .._colors import Color, hex_color, parse_color
 from .._validation.targets import MAX_CLASSES
-from .legend import Legend, read_notes
-from .pixels import find_nodata
-from .rasters import Raster, read_raster, reading
+from ._legend import Legend, read_notes
+from ._pixels import find_nodata
+from ._rasters import Raster, read_raster, reading
 
 MAX_COLORS = 64
 MIN_BLENDS = 3
