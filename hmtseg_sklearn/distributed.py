@@ -13,7 +13,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 
 from ._grid.tiles import Window
-from ._segment.estimator import MAX_TILE_SIZE
+from ._segment.estimator import current_model
+from ._segment.tiling import MAX_TILE_SIZE, tiles_for
 from ._validation.images import check_image_shape, check_images
 from ._validation.parameters import check_choice
 from ._validation.value_range import sample_values
@@ -69,7 +70,7 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
     [sample] = getattr(serial, method)(apply_transformers(transformers, [blank]))
 
     # The segmenter's own tiles, so that the labels do not depend on the image's chunks.
-    tiles = segmenter._tiles(image.shape)
+    tiles = tiles_for(current_model(segmenter), image.shape, segmenter.tile_size)
     serial.set_params(tile_size=MAX_TILE_SIZE)
     margin = segmenter.halo_
     starts = [sorted({tile.core[axis].start for tile in tiles}) for axis in (0, 1)]

@@ -5,6 +5,7 @@ import inspect
 import pickle
 import pickletools
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import joblib
@@ -14,13 +15,19 @@ from numpy.testing import assert_allclose
 
 import hmtseg_sklearn
 from hmtseg_sklearn import _persistence
+from hmtseg_sklearn._grid import missing, planes
+from hmtseg_sklearn._hmt import tree
+from hmtseg_sklearn._segment.decode import smoothing
+from hmtseg_sklearn._segment.format import RECORDS
+from hmtseg_sklearn._segment.tiling import tiles_for
+from hmtseg_sklearn._validation import value_range
 from tests.saved_models.scenes import results
 
 FOLDER = Path(__file__).parent / "saved_models"
 STORED = {
-    f"format {version}, {name}": case
-    for version in range(1, _persistence.FORMAT_VERSION + 1)
-    for name, case in joblib.load(FOLDER / f"format-{version}.joblib").items()
+    f"{path.stem}, {name}": case
+    for path in sorted(FOLDER.glob("format-?.joblib"))
+    for name, case in joblib.load(path).items()
 }
 WIDE = joblib.load(FOLDER / "format-1-wide.joblib")
 
@@ -39,6 +46,91 @@ def differences(found, expected):
 def test_stored_segmenters_give_all_their_stored_results(name):
     model, image, expected = WIDE[name]
     assert not differences(results(model, image), expected)
+
+
+# Each constant that `predict` reads from a model, another value, and a stored case that needs it.
+ALTERED = [
+    ("tone", "weight", 0.42, "tiles and holes"),
+    ("tone", "softening", 4.0, "tiles and holes"),
+    ("robust likelihood", "level_weights", (0.84, 1.4, 0.9), "tiles and holes"),
+    ("robust likelihood", "level_weights", (0.8, 1.45, 0.9), "tiles and holes"),
+    ("robust likelihood", "level_weights", (0.8, 1.4, 0.95), "tiles and holes"),
+    ("robust likelihood", "level_weights", (0.8, 1.4, 0.9, 1), "deep and weakly smoothed"),
+    ("robust likelihood", "softening", 5.5, "tiles and holes"),
+    ("robust likelihood", "few_nodes", 7.0, "tiles and holes"),
+    ("block network", "steps", (1, 2, 3), "learned in colour"),
+    ("block network", "faint", 0.07, "learned in colour"),
+    ("potts", "n_passes", 7, "tiles and holes"),
+    ("potts", "least_cap", 4.5, "deep and weakly smoothed"),
+    ("potts", "blur", 0.65, "tiles and holes"),
+    ("potts", "reach", 80, "tiles and holes"),
+    ("decoder", "sharpness", 15.0, "tiles and holes"),
+    ("decoder", "mixture_weight", 11.0, "tiles and holes"),
+    ("decoder", "mixture_softening", 4.0, "tiles and holes"),
+    ("context prior", "n_steps", 0, "hmtseg"),
+    ("context prior", "strength", 50.0, "hmtseg"),
+    ("context prior", "agreed", (0.99, 0.0, 0.01), "hmtseg"),
+    ("context prior", "disputed", (0.02, 0.9799, 1e-4), "hmtseg"),
+]
+
+
+def records_in(value):
+    if isinstance(value, dict):
+        yield value
+    for part in value.values() if isinstance(value, dict) else value:
+        if isinstance(part, dict | tuple):
+            yield from records_in(part)
+
+
+@pytest.mark.parametrize(("kind", "field", "value", "name"), ALTERED)
+def test_the_stored_results_notice_an_altered_constant(kind, field, value, name):
+    model, image, expected = WIDE[name]
+    state, altered = model.__getstate__(), type(model)()
+    for record in records_in(state["model_"]):
+        if record["kind"] == kind:
+            record[field] = value
+    altered.__setstate__(state)
+    assert differences(results(altered, image), expected)
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_a_migrated_model_can_be_saved_again(name):
+    model, image, expected = WIDE[name]
+    assert not differences(results(pickle.loads(pickle.dumps(model)), image), expected)
+
+
+def test_the_format_lists_every_field():
+    for cls, fields in RECORDS.values():
+        assert fields.split() == list(inspect.signature(cls).parameters)
+
+
+def test_format_1_ignored_decoding_settings_that_were_set_after_fit(monkeypatch):
+    """So a model that was saved with such settings must not start to obey them."""
+    restore = hmtseg_sklearn.BoundaryRefinementSegmenter._restore
+    late = {"smoothness": 9.0, "class_weight": "balanced"}
+    monkeypatch.setattr(
+        hmtseg_sklearn.BoundaryRefinementSegmenter,
+        "_restore",
+        lambda self, state, version: restore(self, state | late, version),
+    )
+    cases = joblib.load(FOLDER / "format-1-wide.joblib")
+    for model, image, expected in (cases["tiles and holes"], cases["learned in colour"]):
+        assert not differences(results(model, image), expected)
+
+
+def test_the_constants_that_no_model_holds_stay_as_they_are():
+    """They guard rare inputs, which stored results hardly show. To change one, store it."""
+    assert (tree.MIN_PROBABILITY, planes.LARGEST_VALUE, missing.FILL_LEVELS) == (1e-8, 1e6, 4)
+    assert (smoothing.FORBIDDEN, value_range.MAX_RATIO, value_range.N_SAMPLES) == (1e4, 48, 2**14)
+    assert WIDE["hmtseg"][0].model_.decoder.context_prior.agreed == (1 - 1e-6, 0, 1e-6)
+
+
+def test_the_cuts_between_tiles_stay_where_they_are():
+    """Labels that nearly tie depend on them."""
+    model = WIDE["tiles and holes"][0].model_
+    many = replace(model, textures=replace(model.textures, trees=model.textures.trees * 16))
+    for each, widest in [(model, 1109), (many, 700)]:
+        assert [len(tiles_for(each, (64, n), 1024)) for n in (widest, widest + 1)] == [1, 2]
 
 
 @pytest.mark.parametrize("name", STORED)

@@ -202,7 +202,9 @@ def test_the_shares_of_scribbles_are_not_shares_of_area(evidence):
     image, truth = halves((128, 256))
     lopsided = np.where(truth, scribble(truth, width=4), scribble(truth, width=48))
     model = Segmenter(evidence=evidence).fit([image], [lopsided])
-    assert not model.weighing_["log_shares"].any()
+    chances = model.predict_proba([image])
+    assert_array_equal(model.set_params(class_weight="balanced").predict_proba([image]), chances)
+    model.set_params(class_weight=None)
     assert_allclose(model.predict([halves((128, 256), seed=8)[0]])[0].mean(), 0.5, atol=0.01)
 
 
@@ -213,3 +215,30 @@ def test_unconverged_classes_are_named():
 
 def test_a_published_model_trains_from_scribbles():
     assert accuracy(Segmenter.as_published().fit([IMAGE], [scribble(TRUTH)]), IMAGE, TRUTH) > 0.9
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"smoothness": 0.1}, {"class_weight": {1: 30.0}}, {"coarse_scale": 4}, {"finest_scale": 2}],
+    ids=str,
+)
+def test_decoding_settings_take_effect_without_a_refit(options):
+    model = Segmenter().fit(PATCHES, [0, 1])
+    image = paint(np.hypot(*np.indices((64, 96))) < 50)
+    before = model.predict_proba([image])
+    after = model.set_params(**options).predict_proba([image])
+    assert not np.array_equal(before, after)
+    assert_array_equal(after, Segmenter(**options).fit(PATCHES, [0, 1]).predict_proba([image]))
+    defaults = {name: Segmenter().get_params()[name] for name in options}
+    assert_array_equal(model.set_params(**defaults).predict_proba([image]), before)
+
+
+def test_a_switch_must_be_a_truth_value():
+    with pytest.raises(ValueError, match="augment must be True or False"):
+        Segmenter(augment="no").fit(PATCHES, [0, 1])
+
+
+def test_a_generator_seeds_the_fit():
+    models = [Segmenter(random_state=np.random.default_rng(seed)) for seed in (1, 1, 2)]
+    same, again, other = (x.fit(PATCHES, [0, 1]).predict_proba([IMAGE]) for x in models)
+    assert np.array_equal(same, again) and not np.array_equal(same, other)

@@ -108,3 +108,17 @@ def argmax(scores: np.ndarray) -> np.ndarray:
         behind &= plane < top
         best += behind
     return best
+
+
+def rescale(costs: np.ndarray, scale: int, to: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Move costs per block from one scale's grid to another's, keeping their total."""
+    if to < scale:
+        return enlarge(costs / 4 ** (scale - to), grid_shape(shape, to), 2 ** (scale - to))
+    for _ in range(to - scale):
+        costs = sum_children(costs)
+    return costs
+
+
+def column(values: np.ndarray) -> np.ndarray:
+    """A value for each class, shaped to add to maps."""
+    return values.astype(f32)[:, None, None]

@@ -1,7 +1,6 @@
 """The density estimator for one texture."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,22 +14,28 @@ from .._grid.maps import grid_shape
 from .._grid.planes import Channels, to_planes
 from .._grid.tiles import Tile, make_tiles
 from .._persistence import ImageEstimator
+from .._validation.acquisition import Acquisition, conform, learn_acquisition
 from .._validation.images import Batch, check_images
 from .._validation.parameters import MAX_SCALE, check_choice, check_number, generator
-from .._wavelets import wavelets
 from .channels import fit_channels
-from .em import Parameters, Settings, fit_em
+from .em import Parameters, Settings
 from .emissions import Layout, decompose
 from .likelihood import at_scale, block_log_likelihoods, make_bank, observed_nodes
-from .samples import Region, sample_pixels, sample_trees, without_missing
+from .model import (
+    MAX_LEVELS,
+    N_PAIRS,
+    Texture,
+    TreeSettings,
+    check_wavelet,
+    choose_layout,
+    fit_texture,
+)
+from .samples import Region, sample_pixels, without_missing
 from .synthesis import sample_planes
 
 MAX_STATES = 64
-MAX_LEVELS = 8
 MAX_TRAINING_PIXELS = 2**24
 MAX_SAMPLED_PIXELS = 2**28
-N_PAIRS = 2048
-DRAFT = 3  # how many times fewer pixels a draft takes, and how much looser its tolerance is
 TOLERANCES = {"conditional": 3e-3, "gaussian": 1e-4}
 TILE_SIZE = 1024
 
@@ -69,7 +74,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         conditional emissions, and 0.0001 for Gaussian ones, which have far less to gain.
     n_jobs : int or None, default=None
         Threads for scoring; -1 is all cores.
-    random_state : int, RandomState or None, default=0
+    random_state : int, Generator, RandomState or None, default=0
         Seeds the choice of training pixels, and `sample`.
 
     Attributes
@@ -93,6 +98,8 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
     wavelet_ : str
     n_levels_, n_channels_, n_iter_ : int
     converged_ : bool
+    channel_names_, pixel_size_ : tuple or None
+        Those of the training images, if they came from `io.read_image` with any.
 
     Examples
     --------
@@ -137,8 +144,9 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to images or pyramids of one texture (equation 10). ``y`` is ignored."""
-        self._check_parameters()
-        batch, rng = check_images(X), generator(self.random_state)
+        settings, batch, rng = tree_settings(self), check_images(X), generator(self.random_state)
+        acquisition = learn_acquisition(batch)
+        batch = conform(batch, acquisition)
         regions = []
         for image in batch.images:
             codes = without_missing(image, np.broadcast_to(CODE_DTYPE(0), image.shape[:2]))
@@ -148,8 +156,9 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             raise ValueError("Every pixel of X is missing; pass images with finite values.")
         with serial_blas():
             channels = fit_channels([sample_pixels(regions, N_PAIRS, rng).pairs])
-            self._fit_regions(regions, channels, self._choose_layout(batch, channels), rng, "X")
-        self._warn_unless_converged("EM")
+            layout = choose_layout(settings, batch, channels)
+            texture = fit_texture(regions, channels, layout, settings, rng, "X")
+        set_fitted(self, texture, channels, layout, acquisition, "EM")
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -200,71 +209,15 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             image[...] = pixels @ np.linalg.pinv(self.channel_basis_).T + self.channel_centre_
         return images[..., 0] if self.n_channels_ == 1 else images
 
-    def _check_parameters(self) -> None:
-        check_number("n_states", self.n_states, 1, MAX_STATES, whole=True)
-        check_number("n_levels", self.n_levels, 1, MAX_LEVELS, None, whole=True)
-        check_choice("emission", self.emission, ["conditional", "gaussian"])
-        check_choice("dependence", self.dependence, ["tree", "none"])
-        for name in ["weight_prior", "transition_prior", "variance_prior"]:
-            check_number(name, getattr(self, name), 0, 1e12, whole=False)
-        check_number("tol", self.tol, 0, 1e12, None, whole=False)
-        check_number("max_pixels", self.max_pixels, 4, MAX_TRAINING_PIXELS, whole=True)
-        check_number("max_iter", self.max_iter, 1, 10**6, whole=True)
+    def _check_images(self, X: Any) -> Batch:
+        check_is_fitted(self)
+        batch = check_images(X, self.n_channels_)
+        check_wavelet(batch, self._layout())
+        return conform(batch, Acquisition(self.channel_names_, self.pixel_size_))
 
-    def _choose_layout(self, batch: Batch, channels: Channels, scale: int | None = None) -> Layout:
-        """``scale`` is the coarsest that the job asks of the model, if it is known."""
-        wavelet = wavelets.canonical(self.wavelet or batch.wavelet or "haar")
-        if batch.wavelet not in (None, wavelet):
-            raise ValueError(
-                f"wavelet={self.wavelet!r}, but X holds pyramids of {batch.wavelet!r}. "
-                "Leave wavelet=None to follow the pyramids."
-            )
-        conditional = self.emission == "conditional"
-        # A conditional node already sees its surroundings, so more levels add little.
-        needed = wavelets.DEFAULT_LEVELS if conditional or scale is None else max(scale, 1)
-        n_levels = min(self.n_levels or batch.n_levels or needed, MAX_LEVELS)
-        return Layout(wavelet, conditional, len(channels.basis), int(n_levels))
-
-    def _fit_regions(
-        self,
-        regions: Sequence[Region],
-        channels: Channels,
-        layout: Layout,
-        rng: np.random.Generator,
-        name: str,
-        *,
-        shift: bool = False,
-        jitter: bool = False,
-        draft: bool = False,
-        warm_start: bool = False,
-    ) -> Self:
-        """A ``draft`` is a quick fit that a later one, with ``warm_start``, will finish."""
-        tol = TOLERANCES[self.emission] if self.tol is None else self.tol
-        tol *= DRAFT if draft or warm_start else 1  # labels that were grown deserve no more
-        n_pixels = self.max_pixels // DRAFT**draft
-        trees, lowpass = sample_trees(regions, channels, layout, n_pixels, shift, jitter, rng)
-        if not trees.observed[0].any():
-            raise ValueError(
-                f"{name} covers no 2×2 block that is clear of missing pixels, "
-                "so it shows no texture. Give it larger images or more labels."
-            )
-        priors = self.weight_prior, self.transition_prior, self.variance_prior
-        independent = self.dependence == "none"
-        settings = Settings(int(self.n_states), independent, *priors, self.max_iter, tol)
-        fit = fit_em(trees, settings, self._parameters() if warm_start else None)
-        self.weights_, self.transitions_, self.coefficients_, self.covariances_ = fit.parameters
-        self.objectives_, self.n_iter_ = fit.objectives, len(fit.objectives)
-        self.converged_ = fit.converged
-        self.n_nodes_ = np.array([seen.sum() for seen in trees.observed]) / trees.repeats
-        self.channel_centre_, self.channel_basis_ = channels
-        self.lowpass_, self.n_channels_ = lowpass, len(channels.centre)
-        self.wavelet_, self.n_levels_ = layout.wavelet, layout.n_levels
-        return self
-
-    def _warn_unless_converged(self, subject: str) -> None:
-        if not self.converged_:
-            message = f"{subject} did not converge in {self.n_iter_} steps. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        unknown = {"channel_names_": None, "pixel_size_": None} if "weights_" in state else {}
+        return unknown | state
 
     def _parameters(self) -> Parameters:
         return Parameters(self.weights_, self.transitions_, self.coefficients_, self.covariances_)
@@ -275,16 +228,6 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
     def _layout(self) -> Layout:
         conditional = self.coefficients_.shape[-1] > 0
         return Layout(self.wavelet_, conditional, len(self.channel_basis_), self.n_levels_)
-
-    def _check_images(self, X: Any) -> Batch:
-        check_is_fitted(self)
-        batch = check_images(X, self.n_channels_)
-        if batch.wavelet not in (None, self.wavelet_):
-            raise ValueError(
-                f"X holds pyramids of wavelet {batch.wavelet!r}, but fit saw wavelet "
-                f"{self.wavelet_!r}. Use the same transformer, with the same settings."
-            )
-        return batch
 
     def _score(self, batch: Batch, scale: int | None) -> list[tuple[np.ndarray, int]]:
         """For each image, the blocks' log-likelihoods and the number of nodes that they hold."""
@@ -314,3 +257,43 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         ]
         counts = thread_map(score_tile, jobs, threads_for(batch.images, self.n_jobs))
         return list(zip(out, np.bincount([index for index, _ in jobs], counts), strict=True))
+
+
+def tree_settings(model: HMTTextureModel) -> TreeSettings:
+    """Check the model's parameters."""
+    check_number("n_states", model.n_states, 1, MAX_STATES, whole=True)
+    check_number("n_levels", model.n_levels, 1, MAX_LEVELS, None, whole=True)
+    check_choice("emission", model.emission, ["conditional", "gaussian"])
+    check_choice("dependence", model.dependence, ["tree", "none"])
+    for name in ["weight_prior", "transition_prior", "variance_prior"]:
+        check_number(name, getattr(model, name), 0, 1e12, whole=False)
+    check_number("tol", model.tol, 0, 1e12, None, whole=False)
+    check_number("max_pixels", model.max_pixels, 4, MAX_TRAINING_PIXELS, whole=True)
+    check_number("max_iter", model.max_iter, 1, 10**6, whole=True)
+    priors = model.weight_prior, model.transition_prior, model.variance_prior
+    tol = TOLERANCES[model.emission] if model.tol is None else model.tol
+    em = Settings(int(model.n_states), model.dependence == "none", *priors, model.max_iter, tol)
+    conditional = model.emission == "conditional"
+    return TreeSettings(em, model.wavelet, conditional, model.n_levels, model.max_pixels)
+
+
+def set_fitted(
+    model: HMTTextureModel,
+    texture: Texture,
+    channels: Channels,
+    layout: Layout,
+    acquisition: Acquisition,
+    name: str,
+) -> HMTTextureModel:
+    """Give the model its fitted attributes, and warn, by ``name``, if EM did not converge."""
+    model.weights_, model.transitions_, model.coefficients_, model.covariances_ = texture.parameters
+    model.objectives_, model.n_iter_ = texture.objectives, len(texture.objectives)
+    model.converged_, model.n_nodes_ = texture.converged, texture.n_nodes
+    model.channel_centre_, model.channel_basis_ = channels
+    model.lowpass_, model.n_channels_ = texture.lowpass, len(channels.centre)
+    model.wavelet_, model.n_levels_ = layout.wavelet, layout.n_levels
+    model.channel_names_, model.pixel_size_ = acquisition
+    if not texture.converged:
+        message = f"{name} did not converge in {model.n_iter_} steps. Raise max_iter or tol."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return model

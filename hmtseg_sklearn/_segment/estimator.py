@@ -1,34 +1,39 @@
 """The pixel classifier."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._compute.threads import serial_blas, thread_map, threads_for
-from .._grid.labels import UNLABELLED, sum_children
-from .._grid.maps import argmax, grid_shape
-from .._grid.tiles import Tile, make_tiles, round_up
-from .._hmt.em import Parameters
-from .._hmt.estimator import HMTTextureModel
+from .._compute.threads import serial_blas
+from .._grid.labels import UNLABELLED
+from .._grid.tiles import Tile
+from .._hmt.estimator import HMTTextureModel, set_fitted, tree_settings
+from .._hmt.model import check_wavelet
 from .._persistence import ImageEstimator
 from .._validation import value_range
+from .._validation.acquisition import (
+    Acquisition,
+    conform,
+    learn_acquisition,
+    to_input_grid,
+    to_model_grid,
+)
 from .._validation.images import Batch, check_images
-from .._validation.parameters import MAX_SCALE, check_choice, check_number, generator
-from .._validation.targets import check_targets, label_table
+from .._validation.parameters import MAX_SCALE, check_choice, check_flag, check_number, generator
+from .._validation.targets import Targets, check_targets, label_table
 from .._validation.wording import image_name, setting
-from .decode.fusion import Fusion, Segmentation, Weighing
-from .decode.smoothing import Blend
-from .evidence import block_features as context_maps
-from .evidence.block_network import Stage
-from .evidence.likelihood import Evidence
-from .train.fit import ClassModel, Options, Training, bundle
-
-MAX_TILE_SIZE = 2**20
-SMOOTHING_REACH = 96  # pixels; the Potts prior reaches further only where classes nearly tie
+from . import tiling
+from .decode.fusion import Fusion
+from .format import from_records, to_records
+from .migration import from_format_1
+from .model import Model
+from .train.fit import fit_model
+from .train.plan import Plan
 
 
 class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
@@ -69,7 +74,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         Larger images are segmented in overlapping tiles of about this side.
     n_jobs : int or None, default=-1
         Threads; -1 is all cores. Results do not depend on it.
-    random_state : int, RandomState or None, default=0
+    random_state : int, Generator, RandomState or None, default=0
         Seeds all of ``fit``, the classes' models included.
     verbose : bool or int, default=0
         Show progress bars on long work.
@@ -84,6 +89,12 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         The evidence that ``fit`` chose.
     smoothness_ : float
     n_channels_ : int
+    channel_names_, pixel_size_ : tuple or None
+        Those of the training images, if they came from `io.read_image` with any.
+    legend_ : dict or None
+        The classes' ``"colors"`` and ``"names"`` in files, if `fit` was given them.
+    model_ : object
+        All that `predict` reads. Its contents are not part of the interface.
     halo_, block_size_ : int
         Each tile is read with this margin, and has its corners at multiples of this size.
 
@@ -159,78 +170,71 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             params["estimator"] = HMTTextureModel()
         return super().set_params(**params)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to images or pyramids, with one label or an ``(H, W)`` mask for each."""
+    def fit(self, X: Any, y: Any, *, legend: dict[str, Any] | None = None) -> Self:
+        """Fit to images or pyramids, with one label or an ``(H, W)`` mask for each.
+
+        ``legend`` is kept as ``legend_``, for the files that the labels will be written to.
+        """
         template = self._check_parameters()
         batch = check_images(X)
         targets = check_targets(y, [x.shape for x in batch.images], self.ignore_label, True)
-        if len(targets.classes) < 2:
-            found = (
-                f"one class, {targets.classes[0].item()!r}" if targets.classes.size else "nothing"
-            )
-            raise ValueError(
-                f"y labels {found}; label at least two classes. Masked entries, -1 and "
-                "ignore_label count as unlabelled, unless ignore_label=None."
-            )
-        log_weights = self._log_weights(targets.classes)
-        plain = self.fusion != "boundary"
-        options = Options(
+        _check_two_classes(targets)
+        _log_weights(self.class_weight, targets.classes)
+        acquisition = learn_acquisition(batch)
+        batch = conform(batch, acquisition)
+        codes = [
+            to_model_grid(c, x.shape) for c, x in zip(targets.codes, batch.images, strict=True)
+        ]
+        plan = Plan(
+            tree_settings(template),
+            [f"Class {label!r}" for label in targets.classes.tolist()],
             int(self.coarse_scale),
-            "raw" if plain else self.evidence,
-            0.0 if plain else self.smoothness,
+            self.evidence if self.fusion == "boundary" else "raw",
+            None if isinstance(self.smoothness, str) else float(self.smoothness),
             bool(self.augment),
             self.n_refits,
             self.n_jobs,
             bool(self.verbose),
         )
         with serial_blas():
-            training = Training(template, batch, targets, options, generator(self.random_state))
-            weighing = training.weigh()._replace(log_weights=log_weights)
-        if isinstance(self.class_weight, str):
-            weighing = weighing._replace(log_shares=np.zeros_like(log_weights))
+            rng = generator(self.random_state)
+            model, fits = fit_model(plan, batch, targets._replace(codes=codes), rng)
 
+        self.estimators_ = [
+            set_fitted(clone(template), fit.texture, fits.channels, fits.layout, acquisition, name)
+            for fit, name in zip(fits.classes, plan.names, strict=True)
+        ]
+        self.model_, self.legend_ = model, legend
         self.classes_, self.n_channels_ = targets.classes, batch.n_channels
+        self.channel_names_, self.pixel_size_ = acquisition
         self.labels_ = label_table(targets.classes, self.ignore_label)
         self.missing_label_ = self.labels_[-1]
-        self.estimators_ = [model.estimator for model in training.class_models]
-        # Plain containers, so that a saved model names no private class.
-        self.pixel_mixtures_ = [model.pixels._asdict() for model in training.class_models]
-        self.tone_mixtures_ = [model.tones._asdict() for model in training.class_models]
-        self.weighing_: dict[str, Any] = weighing._asdict() | {
-            "blend": weighing.blend._asdict(),
-            "stages": [stage._asdict() for stage in weighing.stages],
-        }
-        self.units_ = value_range.describe_units([sample.pairs for sample in training.samples])
-        self.evidence_ = "learned" if weighing.stages else "robust" if weighing.robust else "raw"
-        self.smoothness_ = weighing.blend.smoothness
-        for name, estimator in zip(training.names, self.estimators_, strict=True):
-            estimator._warn_unless_converged(name)
+        self.units_ = value_range.describe_units([x.pixels.pairs for x in fits.samples])
+        self.evidence_ = model.evidence
         return self
 
     def predict(self, X: Any) -> Any:
         """An ``(H, W)`` map of labels for each image."""
-        batch = self._check_images(X)
+        given, batch = self._check_images(X)
         maps = [np.empty(image.shape[:2], self.labels_.dtype) for image in batch.images]
 
-        def write(index: int, tile: Tile, result: Segmentation) -> None:
-            self._write_labels(maps[index], tile, result.labels(), result.evidence.missing)
+        def write(index: int, tile: Tile, result: Fusion) -> None:
+            tiling.write_labels(maps[index], tile, result.labels, result.view.missing, self.labels_)
 
         self._for_each_tile(batch, write)
-        return batch.like_input(maps)
+        return _like(given, maps, self.missing_label_)
 
     def predict_proba(self, X: Any) -> Any:
         """An ``(H, W, n_classes)`` float32 map for each image, whose argmax is `predict`."""
-        batch = self._check_images(X)
+        given, batch = self._check_images(X)
         maps = [np.empty((*x.shape[:2], len(self.classes_)), np.float32) for x in batch.images]
 
-        def write(index: int, tile: Tile, result: Segmentation) -> None:
-            core = maps[index][tile.core]
-            core[...] = np.moveaxis(result.probabilities(), 0, -1)[tile.inner]
-            if result.evidence.missing is not None:
-                core[result.evidence.missing[tile.inner]] = np.nan
+        def write(index: int, tile: Tile, result: Fusion) -> None:
+            chances = np.moveaxis(result.probabilities(), 0, -1)
+            tiling.write_values(maps[index], tile, chances, result.view.missing)
 
         self._for_each_tile(batch, write)
-        return batch.like_input(maps)
+        return _like(given, maps, np.nan)
 
     def predict_scales(self, X: Any) -> list[dict[int, Bunch]]:
         """Every step of the fusion: for each image, a dict from scale to maps, coarse first.
@@ -239,30 +243,11 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         those of equation 20, and ``boundary`` the chance that the block's children differ
         (equation 19). That is 0 at the last scale, and far from boundaries.
         """
-        batch = self._check_images(X)
-        finest = self.coarse_scale if self.fusion == "raw" else self.finest_scale
-
-        def blank(shape: tuple[int, int]) -> Bunch:
-            raw, fused = np.empty((2, *shape), self.labels_.dtype)
-            return Bunch(raw=raw, fused=fused, boundary=np.zeros(shape, np.float32))
-
-        scales = range(self.coarse_scale, finest - 1, -1)
-        results = [{s: blank(grid_shape(x.shape, s)) for s in scales} for x in batch.images]
-
-        def write(index: int, tile: Tile, result: Segmentation) -> None:
-            for scale, fused, boundary in result.scales():
-                maps, missing = results[index][scale], result.evidence.missing
-                for _ in range(scale):
-                    missing = None if missing is None else sum_children(missing, np.logical_and)
-                raw = argmax(result.evidence.raw(scale))
-                self._write_labels(maps.raw, tile.at_scale(scale), raw, missing)
-                self._write_labels(maps.fused, tile.at_scale(scale), fused.labels, missing)
-                if boundary is not None:
-                    _, inner, core = tile.at_scale(scale + 1)
-                    results[index][scale + 1].boundary[core] = boundary[inner]
-
-        self._for_each_tile(batch, write)
-        return results
+        _, batch = self._check_images(X)
+        decoder, table = current_model(self).decoder, self.labels_
+        maps = [tiling.blank_scales(decoder, image.shape, table.dtype) for image in batch.images]
+        self._for_each_tile(batch, lambda i, tile, x: tiling.write_scales(maps[i], tile, x, table))
+        return maps
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the labelled pixels that are right, leaving out missing ones."""
@@ -288,26 +273,24 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             )
 
     @property
+    def smoothness_(self) -> float:
+        return current_model(self).decoder.smoothness
+
+    @property
     def block_size_(self) -> int:
-        return int(2 ** max(self.coarse_scale, self.estimators_[0].n_levels_, 4))
+        return current_model(self).block_size
 
     @property
     def halo_(self) -> int:
-        # Each scale's labels depend on their parents' neighbours, which adds up to two blocks,
-        # and a block with missing pixels borrows from two more.
-        reach = self.estimators_[0]._layout().reach + 4 * 2**self.coarse_scale
-        learned = len(self.weighing_["stages"]) * context_maps.REACH
-        smoothed = SMOOTHING_REACH * (self.smoothness_ > 0)
-        return round_up(int(max(reach + learned, smoothed)), self.block_size_)
+        return current_model(self).halo
 
-    def _tiles(self, shape: tuple[int, ...]) -> list[Tile]:
-        """The tiles of an image. Each core is wider than the halo, unless it spans the image."""
-        halo, block = self.halo_, self.block_size_
-        # A tile's memory grows with the classes.
-        size = int(self.tile_size * min(1, np.sqrt(32 / len(self.classes_))))
-        # A few oversized tiles cost less than one more row of halos.
-        size = max(size + size // 12, 2 * (halo + block))
-        return make_tiles(shape, size, halo, block)
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"model_": to_records(self.model_)} if "model_" in state else state
+
+    def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        state = from_format_1(state) if version == 1 else state
+        return state | {"model_": from_records(state["model_"])} if "model_" in state else state
 
     def _check_parameters(self) -> HMTTextureModel:
         """Returns the estimator to clone."""
@@ -317,65 +300,74 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         check_choice("evidence", self.evidence, ["auto", "robust", "learned", "raw"])
         check_number("smoothness", self.smoothness, 0, 1000, "auto", whole=False)
         check_number("n_refits", self.n_refits, 0, 100, whole=True)
-        check_number("tile_size", self.tile_size, 16, MAX_TILE_SIZE, whole=True)
+        check_number("tile_size", self.tile_size, 16, tiling.MAX_TILE_SIZE, whole=True)
+        for name in ("augment", "check_range"):
+            check_flag(name, getattr(self, name))
         estimator = HMTTextureModel() if self.estimator is None else self.estimator
         if not isinstance(estimator, HMTTextureModel):
             raise ValueError(f"estimator must be an HMTTextureModel or None; got {estimator!r}.")
-        estimator._check_parameters()
+        tree_settings(estimator)
         return estimator
 
-    def _log_weights(self, classes: np.ndarray) -> np.ndarray:
-        if not isinstance(self.class_weight, Mapping):
-            check_choice("class_weight, unless a dict,", self.class_weight, [None, "balanced"])
-            return np.zeros(len(classes))
-        labels = classes.tolist()
-        unknown = [label for label in self.class_weight if label not in labels]
-        # A fold may lack a class, so extra labels alone are no mistake.
-        if unknown and any(label not in self.class_weight for label in labels):
-            raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
-        weights = [self.class_weight.get(label, 1.0) for label in labels]
-        for weight in weights:
-            check_number("Each class_weight", weight, 1e-30, 1e30, whole=False)
-        return np.log(np.array(weights, float))
-
-    def _check_images(self, X: Any) -> Batch:
+    def _check_images(self, X: Any) -> tuple[Batch, Batch]:
+        """The images as they were given, and with the model's channels and pixel size."""
         check_is_fitted(self)
         self._check_parameters()
-        batch = self.estimators_[0]._check_images(X)
+        given = check_images(X, self.n_channels_)
+        check_wavelet(given, self.model_.textures.layout)
+        batch = conform(given, Acquisition(self.channel_names_, self.pixel_size_))
         for index, image in enumerate(batch.images if self.check_range else []):
             self.check_value_range(value_range.sample_values(image), image_name(index))
-        return batch
+        return given, batch
 
-    def _for_each_tile(
-        self, batch: Batch, write: Callable[[int, Tile, Segmentation], None]
-    ) -> None:
-        mixtures = zip(self.estimators_, self.pixel_mixtures_, self.tone_mixtures_, strict=True)
-        textures = bundle([ClassModel(e, Parameters(**p), Parameters(**t)) for e, p, t in mixtures])
-        weighing = Weighing(**self.weighing_)._replace(
-            blend=Blend(**self.weighing_["blend"]),
-            stages=[Stage(**stage) for stage in self.weighing_["stages"]],
+    def _for_each_tile(self, batch: Batch, write: Callable[[int, Tile, Fusion], None]) -> None:
+        options = self.tile_size, self.n_jobs, bool(self.verbose)
+        tiling.for_each_tile(current_model(self), batch.images, write, *options)
+
+
+def current_model(segmenter: BoundaryRefinementSegmenter) -> Model:
+    """The fitted model, under the decoding parameters that the segmenter has now."""
+    model, smoothness = segmenter.model_, segmenter.smoothness
+    if isinstance(smoothness, str):
+        smoothness = model.decoder.smoothness
+    decoder = replace(
+        model.decoder,
+        method=segmenter.fusion,
+        coarse_scale=int(segmenter.coarse_scale),
+        finest_scale=int(segmenter.finest_scale),
+        smoothness=float(smoothness) if segmenter.fusion == "boundary" else 0.0,
+        log_weights=_log_weights(segmenter.class_weight, segmenter.classes_),
+    )
+    model = replace(model, decoder=decoder)
+    return model.balanced() if isinstance(segmenter.class_weight, str) else model
+
+
+def _like(given: Batch, maps: list[np.ndarray], missing_value: Any) -> Any:
+    pairs = zip(maps, given.images, strict=True)
+    return given.like_input([to_input_grid(x, image, missing_value) for x, image in pairs])
+
+
+def _check_two_classes(targets: Targets) -> None:
+    if len(targets.classes) < 2:
+        found = f"one class, {targets.classes[0].item()!r}" if targets.classes.size else "nothing"
+        raise ValueError(
+            f"y labels {found}; label at least two classes. Masked entries, -1 and "
+            f"{setting('ignore_label')} are unlabelled, unless {setting('ignore_label', None)}."
         )
-        fusion = Fusion(self.fusion, int(self.coarse_scale), int(self.finest_scale), weighing)
-        jobs = [(i, tile) for i, x in enumerate(batch.images) for tile in self._tiles(x.shape)]
-        n_threads = threads_for(batch.images, self.n_jobs)
-        n_within = max(n_threads // len(jobs), 1)  # threads that the tiles leave idle
 
-        def run(job: tuple[int, Tile]) -> None:
-            index, tile = job
-            evidence = Evidence(batch.images[index][tile.outer], textures, n_within)
-            write(index, tile, Segmentation(evidence, fusion))
 
-        thread_map(run, jobs, n_threads, "Segmenting" if self.verbose else None)
-
-    def _write_labels(
-        self, out: np.ndarray, tile: Tile, codes: np.ndarray, missing: np.ndarray | None
-    ) -> None:
-        core, codes = out[tile.core], codes[tile.inner]
-        classes = self.labels_[:-1]
-        if classes.dtype.kind in "iu" and classes[-1].item() - classes[0].item() < len(classes):
-            np.add(codes, classes[0], out=core, dtype=core.dtype, casting="unsafe")  # no gaps
-        else:
-            for row in range(0, len(core), 32):  # `take` widens its indices, so keep them in cache
-                core[row : row + 32] = classes.take(codes[row : row + 32], mode="clip")
-        if missing is not None:
-            core[missing[tile.inner]] = self.missing_label_
+def _log_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:
+    if not isinstance(class_weight, Mapping):
+        check_choice("class_weight, unless a dict,", class_weight, [None, "balanced"])
+        return np.zeros(len(classes))
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    # A fold may lack a class, so extra labels alone are no mistake.
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(
+            f"{setting('class_weight')} names {unknown}, but the classes are {labels}."
+        )
+    weights = [class_weight.get(label, 1.0) for label in labels]
+    for weight in weights:
+        check_number("Each class_weight", weight, 1e-30, 1e30, whole=False)
+    return np.log(np.array(weights, float))

@@ -29,7 +29,7 @@ class Legend:
         """Files hold numbers, so classes that are strings are numbered in sorted order."""
         if segmenter.classes_.dtype.kind == "U":
             return cls(names=dict(enumerate(segmenter.classes_.tolist())))
-        stored = getattr(segmenter, "legend_", {})
+        stored = segmenter.legend_ or {}
         return cls(**{key: dict(table) for key, table in stored.items()})
 
     def attach(self, segmenter: Any) -> None:

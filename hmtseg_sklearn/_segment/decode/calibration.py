@@ -1,8 +1,10 @@
 """Probabilities for a smoothed map, from its evidence and its distance to boundaries.
 
 Beliefs under a Potts prior are nearly all 0 or 1, and equation 13 adds more zeros. So the
-probabilities are a logistic model of a few cues instead.
+probabilities are a logistic model of a few predictors instead.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
@@ -15,7 +17,7 @@ DISTINCT_WEIGHTS = (0.03, 0.36, 2.6, 2.7)
 OVERLAPPING_WEIGHTS = (0.09, 0.29, 0.4, 1.0)
 
 
-def cues(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def predictors(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """``(4, n_classes, h, w)``: the evidence and the chosen labels, each near and far."""
     chosen = argmax(scores) == np.arange(len(scores))[:, None, None]
     near = blur(chosen)
@@ -23,7 +25,7 @@ def cues(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def fit_weights(samples: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The weights of cues ``(4, n_classes, n)`` that best predict ``classes``."""
+    """The weights of predictors ``(4, n_classes, n)`` that best predict ``classes``."""
     samples = samples.astype(float)
     true = samples[:, classes, np.arange(len(classes))].mean(axis=1)
 
@@ -37,8 +39,10 @@ def fit_weights(samples: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return minimize(loss, np.full(len(samples), 0.1), jac=True, bounds=[(0, None)] * 4).x
 
 
-def calibrated_scores(costs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.tensordot(weights.astype(np.float32), cues(costs, scores), 1)
+def calibrated_scores(
+    costs: np.ndarray, scores: np.ndarray, weights: Sequence[float]
+) -> np.ndarray:
+    return np.tensordot(np.array(weights, np.float32), predictors(costs, scores), 1)
 
 
 def agreeing_softmax(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""From the evidence in one image or tile to its labels and probabilities."""
+"""From one tile's costs to its labels and probabilities, coarse to fine."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,137 +7,110 @@ import numpy as np
 
 from ..._compute.threads import lazy
 from ..._grid.labels import upsample
-from ..._grid.maps import argmax, enlarge, grid_shape, interpolate, softmax
-from ..evidence.block_features import describe
-from ..evidence.block_network import Stage, apply_network
-from ..evidence.likelihood import GRID_SCALE, Evidence, rescale, soften
+from ..._grid.maps import argmax, column, enlarge, grid_shape, interpolate, rescale, softmax
+from ..evidence.view import View, soften
 from .calibration import agreeing_softmax, calibrated_scores
+from .decoder import Decoder
 from .hmtseg import hmtseg_step
 from .refinement import Fused, children_of, keep_near_boundary, near_boundary, refine
-from .smoothing import Blend, blend_costs, smooth
-
-SHARPNESS = 16.0  # smooth scores must outweigh equation 13's prior, which follows the block grid
-PIXEL_WEIGHT = 12.0  # on that scale, lets a pixel's own value move a boundary by a pixel or two
+from .smoothing import smooth
 
 
-class Weighing(NamedTuple):
-    """What `fit` learns beyond the texture models. Arrays have an entry for each class."""
+class Field(NamedTuple):
+    """Smoothed scores, and the scale of their blocks."""
 
-    robust: bool  # False takes the raw log-likelihoods, as the paper does
-    blend: Blend
-    offsets: np.ndarray  # added to the robust costs
-    stages: list[Stage]
-    limit: float  # see `describe`
-    log_shares: np.ndarray  # of area, added to the learned scores
-    log_weights: np.ndarray  # from `class_weight`
-    calibration: np.ndarray
+    scores: np.ndarray
+    scale: int
 
 
-class Fusion(NamedTuple):
-    method: str
-    coarse_scale: int
-    finest_scale: int
-    weighing: Weighing
+class Step(NamedTuple):
+    """One scale's result."""
 
-
-class Scale(NamedTuple):
     scale: int
     fused: Fused
     parent_boundary: np.ndarray | None  # the boundary probabilities one scale up
+    field: Field | None  # the finest so far
 
 
-def column(values: np.ndarray) -> np.ndarray:
-    """A value for each class, shaped to add to maps."""
-    return values.astype(np.float32)[:, None, None]
+class Fusion:
+    """``costs`` are on the decoder's blocks. Without them, raw likelihoods are fused."""
 
+    def __init__(self, view: View, decoder: Decoder, costs: np.ndarray | None) -> None:
+        self.view, self.decoder, self.costs = view, decoder, costs
 
-class Segmentation:
-    """The fusion of one tile's evidence across scales."""
-
-    def __init__(self, evidence: Evidence, fusion: Fusion) -> None:
-        self.evidence, self.fusion, self.weighing = evidence, fusion, fusion.weighing
-        self.smoothed = fusion.method == "boundary" and (
-            self.weighing.robust or self.weighing.blend.smoothness > 0
-        )
-        # The finest smooth scores so far, and their scale.
-        self.field: tuple[np.ndarray, int]
-
-    @lazy
-    def costs(self) -> np.ndarray:
-        """All the evidence, weighed, on `GRID_SCALE`."""
-        evidence, weighing = self.evidence, self.weighing
-        if weighing.robust:
-            learned = None
-            if weighing.blend.learned:
-                learned = apply_network(describe(evidence, weighing.limit), weighing.stages)
-                learned += column(weighing.log_shares)
-            costs = blend_costs(weighing.blend, evidence.costs + column(weighing.offsets), learned)
-        else:
-            raw = evidence.raw(GRID_SCALE)
-            costs = raw.max(axis=0) - raw
-        costs = (costs - column(weighing.log_weights)).astype(np.float32, copy=False)
-        return costs if evidence.present is None else costs * evidence.present
-
-    def _smooth(self, scale: int, parent_labels: np.ndarray | None) -> np.ndarray:
-        # Blocks finer than the grid are interpolated, since the evidence says no more of them.
-        on = max(scale, GRID_SCALE)
-        costs = rescale(self.costs, GRID_SCALE, on, self.evidence.shape)
-        self.field = smooth(costs, self.weighing.blend.smoothness * 2**on, parent_labels), on
-        return rescale(self.field[0], on, scale, self.evidence.shape)
+    def _smooth(self, scale: int, parent_labels: np.ndarray | None) -> Field | None:
+        if self.costs is None:
+            return None
+        # Blocks finer than the grid are interpolated, since the costs say no more of them.
+        decoder, scale = self.decoder, max(scale, self.decoder.scale)
+        costs = rescale(self.costs, decoder.scale, scale, self.view.shape)
+        boundary_cost = decoder.smoothness * 2**scale
+        return Field(smooth(costs, boundary_cost, decoder.potts, parent_labels), scale)
 
     def _raw(self, scale: int) -> np.ndarray:
-        return self.evidence.raw(scale) + column(self.weighing.log_weights)
+        return self.view.raw(scale) + column(self.decoder.log_weights)
 
     def _log_likelihoods(
-        self, scale: int, rows: np.ndarray, columns: np.ndarray, parent_labels: np.ndarray
+        self, field: Field | None, scale: int, rows: np.ndarray, columns: np.ndarray
     ) -> np.ndarray:
         """What stands for equation 14's likelihood, at some blocks."""
-        if not self.smoothed:
-            return self.evidence.raw_at(scale, rows, columns) + self.weighing.log_weights[:, None]
-        if scale >= GRID_SCALE:
-            return SHARPNESS * self._smooth(scale, parent_labels)[:, rows, columns]
-        scores, on = self.field
-        scores = SHARPNESS * interpolate(scores, rows, columns, 2 ** (on - scale))
+        decoder = self.decoder
+        if field is None:
+            return self.view.raw_at(scale, rows, columns) + decoder.log_weights[:, None]
+        if scale == field.scale:
+            return decoder.sharpness * field.scores[:, rows, columns]
+        factor = 2 ** (field.scale - scale)
+        scores = decoder.sharpness * interpolate(field.scores, rows, columns, factor)
         if scale == 0:
-            scores -= soften(self.evidence.raw_at(0, rows, columns), PIXEL_WEIGHT)
+            fits = self.view.raw_at(0, rows, columns)
+            scores -= soften(fits, decoder.mixture_weight, decoder.mixture_softening)
         return scores
 
-    def scales(self, everywhere: bool = False) -> Iterator[Scale]:
+    def steps(self, everywhere: bool = False) -> Iterator[Step]:
         """Each scale's result, coarse to fine. ``everywhere`` visits the settled blocks too."""
-        method, coarse, finest, _ = self.fusion
-        scores = self._smooth(coarse, None) if self.smoothed else self._raw(coarse)
+        decoder, shape = self.decoder, self.view.shape
+        coarse, finest = decoder.coarse_scale, decoder.finest_scale
+        field = self._smooth(coarse, None)
+        scores = self._raw(coarse) if field is None else rescale(*field, coarse, shape)
         fused = _start(scores, everywhere)
-        yield Scale(coarse, fused, None)
-        if method == "raw":
+        yield Step(coarse, fused, None, field)
+        if decoder.method == "raw":
             return
         for scale in reversed(range(finest, coarse)):
-            if method == "hmtseg":
-                fused = _start(hmtseg_step(fused.labels, self._raw(scale)), everywhere)
-                yield Scale(scale, fused, None)
+            if decoder.method == "hmtseg":
+                scores = hmtseg_step(fused.labels, self._raw(scale), decoder.context_prior)
+                fused = _start(scores, everywhere)
+                yield Step(scale, fused, None, None)
                 continue
-            shape = grid_shape(self.evidence.shape, scale)
+            grid = grid_shape(shape, scale)
             parents = fused if everywhere else keep_near_boundary(fused, 1 + (scale > finest))
-            children = children_of(parents, shape)
-            scores = self._log_likelihoods(scale, *children, parents.labels)
-            fused, boundary = refine(parents, children, scores, shape)
+            children = children_of(parents, grid)
+            if scale >= decoder.scale:
+                field = self._smooth(scale, parents.labels)
+            scores = self._log_likelihoods(field, scale, *children)
+            fused, boundary = refine(parents, children, scores, grid)
             boundaries = np.zeros(parents.labels.shape, np.float32)
             boundaries[parents.rows, parents.columns] = boundary
-            yield Scale(scale, fused, boundaries)
+            yield Step(scale, fused, boundaries, field)
 
+    @lazy
+    def _last(self) -> Step:
+        *_, last = self.steps()
+        return last
+
+    @lazy
     def labels(self) -> np.ndarray:
         """The class of each pixel, ``(H, W)``."""
-        *_, last = self.scales()
-        return upsample(last.fused.labels, self.evidence.shape, 2**last.scale)
+        return upsample(self._last.fused.labels, self.view.shape, 2**self._last.scale)
 
     def probabilities(self) -> np.ndarray:
         """``(n_classes, H, W)``, with `labels` as their argmax."""
-        shape = self.evidence.shape
-        if self.smoothed:
-            labels, (field, on) = self.labels(), self.field
-            field = rescale(field, on, GRID_SCALE, shape)
-            scores = calibrated_scores(self.costs, field, self.weighing.calibration)
-            return agreeing_softmax(enlarge(scores, shape, 2**GRID_SCALE), labels)
-        *_, (scale, fused, _) = self.scales(everywhere=True)
+        shape, decoder = self.view.shape, self.decoder
+        if self.costs is not None and (field := self._last.field):
+            scores = rescale(*field, decoder.scale, shape)
+            scores = calibrated_scores(self.costs, scores, decoder.calibration)
+            return agreeing_softmax(enlarge(scores, shape, 2**decoder.scale), self.labels)
+        *_, (scale, fused, _, _) = self.steps(everywhere=True)
         out = np.empty((len(fused.posteriors), *fused.labels.shape), np.float32)
         out[:, fused.rows, fused.columns] = fused.posteriors
         # Rounding can tie the best two.

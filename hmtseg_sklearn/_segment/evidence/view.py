@@ -1,0 +1,131 @@
+"""What the stages of evidence share: the classes' models, and one tile as they see it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ..._compute.threads import lazy
+from ..._grid.maps import block_means, blur, rescale
+from ..._grid.planes import Channels, to_planes
+from ..._hmt.em import Parameters
+from ..._hmt.emissions import Layout, Level, decompose
+from ..._hmt.likelihood import Bank, at_scale, block_log_likelihoods, make_bank, observed_nodes
+from ..._hmt.mixture import pixel_log_likelihoods
+
+
+@dataclass(frozen=True, eq=False)
+class Textures:
+    """The paper's models of each class: a tree, and a mixture of pixel values."""
+
+    channels: Channels
+    layout: Layout
+    trees: tuple[Parameters, ...]
+    pixels: tuple[Parameters, ...]
+
+    @lazy
+    def tree_bank(self) -> Bank:
+        return make_bank(self.trees)
+
+    @lazy
+    def pixel_bank(self) -> Bank:
+        return make_bank(self.pixels)
+
+
+class View:
+    """One ``(H, W, C)`` image or tile, with whatever has been computed of it so far."""
+
+    def __init__(self, image: np.ndarray, textures: Textures, n_threads: int = 1) -> None:
+        self.textures, self.shape, self.n_threads = textures, image.shape[:2], n_threads
+        self.planes, self.missing = to_planes(image, textures.channels)
+
+    @lazy
+    def levels(self) -> list[Level]:
+        return decompose(self.planes, self.textures.layout)
+
+    @lazy
+    def observed(self) -> list[np.ndarray]:
+        return observed_nodes(self.shape, self.missing, self.textures.layout.n_levels)
+
+    def likelihoods(
+        self, condense: Callable[[list[np.ndarray]], list[np.ndarray]]
+    ) -> list[np.ndarray]:
+        """Each level's log-likelihoods, passed through ``condense`` strip by strip."""
+        nodes, textures = (self.levels, self.observed, self.shape), self.textures
+        return block_log_likelihoods(
+            *nodes, textures.layout, textures.tree_bank, condense, self.n_threads
+        )
+
+    @lazy
+    def _raw_maps(self) -> list[np.ndarray]:
+        return self.likelihoods(list)
+
+    def fill_in(self, blocks: np.ndarray, scale: int) -> np.ndarray:
+        """Make up blocks that the edge or missing pixels cut short from their neighbours.
+
+        Some would otherwise hold no evidence at all, and go to the first class.
+        """
+        if self.missing is None and not any(side % 2**scale for side in self.shape):
+            return blocks
+        shares = rescale(self.observed[0].astype(np.float32), 1, scale, self.shape)[None]
+        shares /= 4 ** (scale - 1)
+        return blocks + blur(blocks) * ((1 - shares) / np.maximum(blur(shares), 1e-6))
+
+    def raw(self, scale: int) -> np.ndarray:
+        """The log-likelihood of each block (section 4.1) or pixel (section 4.2)."""
+        if scale > 0:
+            return self.fill_in(at_scale(self._raw_maps, scale), scale)
+        rows, columns = np.indices(self.shape).reshape(2, -1)
+        return self.raw_at(0, rows, columns).reshape(-1, *self.shape)
+
+    def raw_at(self, scale: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """`raw` at some blocks only: ``(n_classes, n)``."""
+        if scale > 0:
+            blocks = self.raw(scale)[:, rows, columns]
+            return blocks - blocks.max(axis=0)
+        values = pixel_log_likelihoods(self.planes[:, rows, columns], self.textures.pixel_bank)
+        return values if self.missing is None else values * ~self.missing[rows, columns]
+
+    def brightness(self, scale: int) -> np.ndarray:
+        """The mean of each plane over each block."""
+        return block_means(self.levels[0].scaling, scale - 1) / 2
+
+    def where_present(self, costs: np.ndarray, scale: int) -> np.ndarray:
+        """``costs``, with none for the blocks that are wholly missing."""
+        if self.missing is None:
+            return costs
+        return costs * rescale(~self.missing, 0, scale, self.shape)
+
+
+class Stage(ABC):
+    """One kind of evidence: an immutable map from a tile to a cost for each class and block."""
+
+    name: ClassVar[str]
+    scale: ClassVar[int]  # its blocks are 2**scale pixels a side
+
+    @abstractmethod
+    def costs(self, view: View, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
+        """``(n_classes, h, w)`` in nats. ``earlier`` has the costs of the stages before it."""
+
+    def reach(self, earlier: int) -> int:
+        """How many pixels past a block it sees, if the stages before it see ``earlier``."""
+        return earlier
+
+    def balanced(self) -> Self:
+        """The stage without any knowledge of the classes' shares of area."""
+        return self
+
+
+def soften(log_likelihoods: np.ndarray, weight: float, softening: float) -> np.ndarray:
+    """``weight · s · log(1 + d / s)`` of each class's shortfall d from the best.
+
+    Damping it so keeps any one node from outvoting a region.
+    """
+    costs = log_likelihoods.max(axis=0) - log_likelihoods
+    costs *= 1 / softening
+    costs += 1
+    np.log(costs, out=costs)
+    costs *= softening * weight
+    return costs

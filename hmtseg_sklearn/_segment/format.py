@@ -1,0 +1,55 @@
+"""The format of a saved model: nested dicts, tuples and arrays, which name no class.
+
+Each record is a dict of its ``kind`` and the fields that `RECORDS` lists. Changing that table, or
+what a field means, makes a new format.
+"""
+
+from typing import Any
+
+from .._grid.planes import Channels
+from .._hmt.em import Parameters
+from .._hmt.emissions import Layout
+from .decode.decoder import Decoder
+from .decode.hmtseg import ContextPrior
+from .decode.smoothing import Potts
+from .evidence.block_network import BlockNetwork, Perceptron
+from .evidence.likelihood import RawLikelihood, RobustLikelihood
+from .evidence.tone import Tone
+from .evidence.view import Textures
+from .model import Model, Term
+
+RECORDS: dict[str, tuple[type, str]] = {
+    "model": (Model, "textures terms decoder"),
+    "textures": (Textures, "channels layout trees pixels"),
+    "channels": (Channels, "centre basis"),
+    "layout": (Layout, "wavelet conditional n_components n_levels"),
+    "tree": (Parameters, "weights transitions coefficients covariances"),
+    "term": (Term, "stage weight offsets"),
+    "raw likelihood": (RawLikelihood, ""),
+    "tone": (Tone, "mixtures weight softening"),
+    "robust likelihood": (RobustLikelihood, "n_nodes level_weights softening few_nodes"),
+    "block network": (BlockNetwork, "perceptrons log_shares limit steps faint"),
+    "perceptron": (Perceptron, "hidden_weights hidden_biases output_weights output_biases"),
+    "decoder": (
+        Decoder,
+        "method coarse_scale finest_scale smoothness log_weights calibration potts sharpness "
+        "mixture_weight mixture_softening context_prior",
+    ),
+    "potts": (Potts, "n_passes least_cap blur reach"),
+    "context prior": (ContextPrior, "n_steps strength agreed disputed"),
+}
+_KINDS = {cls: kind for kind, (cls, _) in RECORDS.items()}
+
+
+def to_records(value: Any) -> Any:
+    if kind := _KINDS.get(type(value)):
+        fields = RECORDS[kind][1].split()
+        return {"kind": kind} | {name: to_records(getattr(value, name)) for name in fields}
+    return tuple(map(to_records, value)) if isinstance(value, tuple) else value
+
+
+def from_records(value: Any) -> Any:
+    if isinstance(value, dict):
+        cls, fields = RECORDS[value["kind"]]
+        return cls(**{name: from_records(value[name]) for name in fields.split()})
+    return tuple(map(from_records, value)) if isinstance(value, tuple) else value
