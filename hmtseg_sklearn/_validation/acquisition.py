@@ -1,33 +1,118 @@
 """Bringing images to the channel order and pixel size that a model was fitted on."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .images import Batch
+from .._grid.labels import UNLABELLED
+from .._grid.missing import missing_pixels
+from .._grid.tiles import Window
+from .images import Acquisition, Batch
+from .resampling import blocks, nearest, resample, whole
+from .wording import image_name, setting
 
-
-class Acquisition(NamedTuple):
-    """What the training images said of themselves; None where they did not."""
-
-    channel_names: tuple[str, ...] | None = None
-    pixel_size: tuple[float, float] | None = None  # in metres, down and across
+TOLERANCE = 1.05  # resampling alters a texture more than so small a change of scale does
+MAX_ENLARGEMENT = 8
+MAX_REDUCTION = 64
+MAX_ENLARGED_PIXELS = 2**28
 
 
 def learn_acquisition(batch: Batch) -> Acquisition:
-    return Acquisition()
+    """The first channel names that the images have, and their median pixel size."""
+    names = next((x.channel_names for x in batch.acquisitions if x.channel_names), None)
+    sizes = sorted((x.pixel_size for x in batch.acquisitions if x.pixel_size), key=np.prod)
+    # Of two middle sizes the coarser, since enlarging cannot make up detail.
+    return Acquisition(names, sizes[len(sizes) // 2] if sizes else None)
+
+
+def _as_it_is() -> str:
+    return f"To take it as it is, pass {setting('image.pixels')}."
+
+
+def channel_order(own: Acquisition, model: Acquisition, name: str) -> list[int] | None:
+    """Which of an image's channels the model reads; None for all, in their order."""
+    if not (own.channel_names and model.channel_names):
+        return None
+    places = {channel.casefold(): place for place, channel in enumerate(own.channel_names)}
+    if absent := [channel for channel in model.channel_names if channel.casefold() not in places]:
+        raise ValueError(
+            f"{name} has the channels {list(own.channel_names)}, and lacks {absent} of the "
+            f"training images. {_as_it_is()}"
+        )
+    order = [places[channel.casefold()] for channel in model.channel_names]
+    return None if order == list(range(len(places))) else order
+
+
+def model_shape(
+    shape: tuple[int, ...], own: Acquisition, model: Acquisition, name: str
+) -> tuple[int, ...]:
+    """An image's height and width at the model's pixel size."""
+    if not (own.pixel_size and model.pixel_size):
+        return shape[:2]
+    zooms = np.divide(own.pixel_size, model.pixel_size)
+    if zooms.max() > MAX_ENLARGEMENT * TOLERANCE or zooms.min() * TOLERANCE < 1 / MAX_REDUCTION:
+        raise ValueError(
+            f"{name} has pixels of {own.pixel_size[1]:.3g} m, and the training images of "
+            f"{model.pixel_size[1]:.3g} m. The limit is {MAX_ENLARGEMENT} times as large, or "
+            f"{MAX_REDUCTION} times as small: check the files' calibration. {_as_it_is()}"
+        )
+    return tuple(
+        n if 1 / TOLERANCE <= zoom <= TOLERANCE else max(round(n * zoom), 1)
+        for n, zoom in zip(shape, zooms.tolist(), strict=False)
+    )
 
 
 def conform(batch: Batch, acquisition: Acquisition) -> Batch:
     """The images, with the model's channels and pixel size."""
-    return batch
+    images = list(batch.images)
+    for index, own in enumerate(batch.acquisitions):
+        image, name = images[index], image_name(index)
+        order = channel_order(own, acquisition, name)
+        shape = model_shape(image.shape, own, acquisition, name)
+        if shape[0] * shape[1] > max(MAX_ENLARGED_PIXELS, image.shape[0] * image.shape[1]):
+            raise ValueError(
+                f"{name} would have {shape[0]}x{shape[1]} pixels at the training images' pixel "
+                f"size, and the limit is {MAX_ENLARGED_PIXELS:,}. Cut it into parts."
+            )
+        image = image if order is None else image[:, :, order]
+        images[index] = image if shape == image.shape[:2] else _resampled(image, shape)
+    return batch._replace(images=images, acquisitions=(acquisition,) * len(images))
+
+
+def _resampled(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    result = np.ma.empty((*shape, image.shape[2]), image.dtype)
+    for window in blocks(shape):
+        result[window] = resample(image, shape, window)
+    return result if np.ma.is_masked(result) else result.data
 
 
 def to_model_grid(codes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A map of codes on an input's grid, moved to that of its conformed image."""
-    return codes
+    if codes.shape == shape[:2]:
+        return codes
+    if codes.strides == (0, 0):  # one label for the whole image
+        return np.broadcast_to(codes[0, 0], shape[:2])
+    # A thin stroke may pass between the new pixels' centres, and must still count.
+    anywhere = codes
+    for axis, n_to in enumerate(shape[:2]):
+        starts = np.arange(n_to) * codes.shape[axis] // n_to
+        anywhere = np.maximum.reduceat(anywhere, starts, axis=axis)
+    central = nearest(codes, shape, whole(shape))
+    enlarged = shape[0] >= codes.shape[0] and shape[1] >= codes.shape[1]
+    return central if enlarged else np.where(central == UNLABELLED, anywhere, central)
 
 
-def to_input_grid(result: np.ndarray, image: np.ndarray, missing_value: Any) -> np.ndarray:
-    """An ``(h, w)`` or ``(h, w, n)`` result of a conformed image, on the grid of the input."""
-    return result
+def to_input_grid(
+    result: Any, image: Any, missing_value: Any, window: Window | None = None
+) -> np.ndarray:
+    """An ``(h, w)`` or ``(h, w, n)`` result of a conformed image, on the grid of the input.
+
+    Values are picked and never blended, so labels stay the most probable class.
+    """
+    if result.shape[:2] == image.shape[:2]:
+        return result if window is None else result[window]
+    window = window or whole(image.shape)
+    moved, missing = nearest(result, image.shape, window), missing_pixels(image[window])
+    if missing is not None:
+        moved[missing] = missing_value
+    return moved

@@ -13,7 +13,27 @@ MAX_CHANNELS = 256
 _MOVE_AXIS = "move the channel axis last with np.moveaxis(image, 0, -1)"
 
 
-class Decomposed(ABC):
+class Acquisition(NamedTuple):
+    """What images say of themselves; None where they do not."""
+
+    channel_names: tuple[str, ...] | None = None
+    pixel_size: tuple[float, float] | None = None  # in metres, down and across
+
+
+class Acquired:
+    """An image that may know its channels' names and its pixel size."""
+
+    channel_names: tuple[str, ...] | None = None
+    pixel_size: tuple[float, float] | None = None
+
+
+class FromFile(Acquired):
+    """What validation needs to know of an `io.Image`."""
+
+    pixels: Any
+
+
+class Decomposed(Acquired, ABC):
     """What validation needs to know of a `Pyramid`."""
 
     wavelet: str
@@ -30,6 +50,7 @@ class Batch(NamedTuple):
     stacked: bool = False  # X was one array
     wavelet: str | None = None  # that of X's pyramids, if it held any
     n_levels: int | None = None
+    acquisitions: tuple[Acquisition, ...] = ()  # one for each image
 
     @property
     def n_channels(self) -> int:
@@ -42,15 +63,20 @@ class Batch(NamedTuple):
         return results[0][None] if len(results) == 1 else np.stack(results)
 
 
-def check_images(X: Any, n_channels: int | None = None) -> Batch:
+def check_images(
+    X: Any, n_channels: int | None = None, channel_names: Sequence[str] | None = None
+) -> Batch:
     """Validate a batch of images or pyramids, copying no pixels.
 
-    ``n_channels`` is the number seen in ``fit``, where there was one.
+    ``n_channels`` is the number seen in ``fit``, where there was one. If ``channel_names`` were
+    seen too, images that name their channels may have any number, and `conform` must follow.
     """
     if sparse.issparse(X):
         raise ValueError("X is sparse, but images must be dense arrays; use .toarray().")
     if isinstance(X, Decomposed):
         raise ValueError("X is one Pyramid, but a batch is due: pass [pyramid].")
+    if isinstance(X, FromFile):
+        raise ValueError("X is one image, but a batch is due: pass [image].")
     if hasattr(X, "__array__"):
         X = np.asanyarray(X)
     stacked = isinstance(X, np.ndarray) and (X.dtype != object or X.ndim != 1)
@@ -64,13 +90,32 @@ def check_images(X: Any, n_channels: int | None = None) -> Batch:
     kinds = {(x.wavelet, x.n_levels) if isinstance(x, Decomposed) else (None, None) for x in X}
     if len({wavelet for wavelet, _ in kinds}) > 1:
         raise ValueError("X mixes wavelets, or pyramids and images; use one transformer for all.")
-    images = [
-        _check_image(x.pixels() if isinstance(x, Decomposed) else x, image_name(index))
-        for index, x in enumerate(X)
-    ]
-    _check_channels(images, n_channels)
+    images = [_check_image(_pixels(x, n_channels), image_name(i)) for i, x in enumerate(X)]
+    acquisitions = tuple(map(acquisition_of, X))
+    by_name = [bool(channel_names and known.channel_names) for known in acquisitions]
+    _check_channels(images, n_channels, by_name)
     depths = [n_levels for _, n_levels in kinds if n_levels is not None]
-    return Batch(images, stacked, kinds.pop()[0], min(depths, default=None))
+    return Batch(images, stacked, kinds.pop()[0], min(depths, default=None), acquisitions)
+
+
+def acquisition_of(image: Any) -> Acquisition:
+    known = isinstance(image, Acquired)
+    return Acquisition(image.channel_names, image.pixel_size) if known else Acquisition()
+
+
+def is_grey(rgb: np.ndarray) -> bool:
+    """Whether the last axis holds three equal channels."""
+    return rgb.shape[-1] == 3 and bool(np.ma.filled(rgb == rgb[..., :1], True).all())
+
+
+def _pixels(image: Any, n_channels: int | None) -> Any:
+    if isinstance(image, Decomposed):
+        return image.pixels()
+    if not isinstance(image, FromFile):
+        return image
+    # Whether a grey picture is saved as RGB is up to the program that saved it.
+    merge = n_channels == 1 and image.pixels.ndim == 3 and is_grey(image.pixels)
+    return image.pixels[:, :, :1] if merge else image.pixels
 
 
 def _check_batch_shape(shape: tuple[int, ...]) -> None:
@@ -124,10 +169,10 @@ def _check_image(image: Any, name: str) -> np.ndarray:
     return image if image.ndim == 3 else image[:, :, None]
 
 
-def _check_channels(images: list[np.ndarray], n_fitted: int | None) -> None:
+def _check_channels(images: list[np.ndarray], n_fitted: int | None, by_name: list[bool]) -> None:
     expected = n_fitted or images[0].shape[2]
     for index, image in enumerate(images):
-        if image.shape[2] == expected:
+        if image.shape[2] == expected or by_name[index]:
             continue
         source = "the estimator was fitted on" if n_fitted else f"{image_name(0, 'image')} has"
         remedy = "Convert the images to the same channels."

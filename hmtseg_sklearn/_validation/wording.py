@@ -20,6 +20,7 @@ def naming(images: Sequence[Any] = (), settings: Mapping[str, str] | None = None
     settings : dict, optional
         From a parameter, or a parameter and its value, to what the user types. With
         ``{"ignore_label": "--ignore-label"}``, ``ignore_label=0`` reads ``--ignore-label 0``.
+        By default, those of an enclosing ``naming`` stay.
 
     Examples
     --------
@@ -27,7 +28,7 @@ def naming(images: Sequence[Any] = (), settings: Mapping[str, str] | None = None
     ...     print(image_name(0), setting("check_range", False))
     a.png --no-range-check
     """
-    token = _NAMES.set((images, settings or {}))
+    token = _NAMES.set((images, _NAMES.get()[1] if settings is None else settings))
     try:
         yield
     finally:

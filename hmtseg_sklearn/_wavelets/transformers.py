@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._compute.threads import thread_map
 from .._persistence import ImageEstimator
-from .._validation.images import Batch, check_images
+from .._validation.acquisition import conform, learn_acquisition
+from .._validation.images import Acquisition, Batch, FromFile, check_images
 from .._validation.parameters import MAX_SCALE, check_choice, check_number
 from .._validation.value_range import describe_units, sample_values, unit_mismatch
 from . import wavelets
@@ -24,6 +25,8 @@ class ImageTransformer(TransformerMixin, ImageEstimator):
     """A transformer of images, whose result is a table when ``output="features"``."""
 
     output: str
+    channel_names_: tuple[str, ...] | None = None
+    pixel_size_: tuple[float, float] | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -56,11 +59,15 @@ class ImageTransformer(TransformerMixin, ImageEstimator):
 
     def _fit(self, batch: Batch) -> None:
         self.n_channels_ = batch.n_channels
+        # Features must mean the same for every image. Other outputs stay on the input's grid.
+        known = learn_acquisition(batch) if self.output == "features" else Acquisition()
+        self.channel_names_, self.pixel_size_ = known
 
     def _check_input(self, X: Any) -> Batch:
         check_is_fitted(self)
         self._check_parameters()
-        return check_images(X, self.n_channels_)
+        batch = check_images(X, self.n_channels_, self.channel_names_)
+        return conform(batch, Acquisition(self.channel_names_, self.pixel_size_))
 
     # scikit-learn puts the result in a data frame only where this method is available.
     @available_if(lambda self: self.output == "features")
@@ -153,8 +160,14 @@ class _WaveletTransformer(ImageTransformer):
             n_levels = self.n_levels or wavelets.DEFAULT_LEVELS
             return subband_statistics(batch.images, self._wavelet(), n_levels, self.n_jobs)
         # The batch's views all have a channel axis; a pyramid keeps the user's own shape.
-        images = [x.pixels() if isinstance(x, Pyramid) else x for x in X]
-        return [Pyramid(image, self._wavelet(), self.n_levels, self.n_jobs) for image in images]
+        pyramids = []
+        for x, checked, known in zip(X, batch.images, batch.acquisitions, strict=True):
+            image = x.pixels() if isinstance(x, Pyramid) else x
+            if isinstance(x, FromFile):
+                image = checked[:, :, 0] if checked.shape[2] == 1 else checked
+            pyramids.append(Pyramid(image, self._wavelet(), self.n_levels, self.n_jobs))
+            pyramids[-1].channel_names, pyramids[-1].pixel_size = known
+        return pyramids
 
     def inverse_transform(self, X: Sequence[Pyramid]) -> list[np.ndarray]:
         """Rebuild images from their coefficients, edited or not.
