@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -16,6 +18,7 @@ from threadpoolctl import threadpool_info
 import hmtseg_sklearn
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import DTCWTTransformer, GHMTContourExtractor
+from hmtseg_sklearn._compute import threads
 from tests.textures import halves, scribble
 
 IMAGE, TRUTH = halves((256, 480))
@@ -91,3 +94,48 @@ def test_a_saved_model_gives_the_same_maps_in_a_new_process(tmp_path):
     paths = [tmp_path / "model.joblib", tmp_path / "result"]
     subprocess.run([sys.executable, "-c", script, *paths], check=True)
     assert_array_equal(joblib.load(paths[1]), model.predict_proba([IMAGE]))
+
+
+KERNEL = """
+from hmtseg_sklearn._compute.jit import kernel
+
+@kernel()
+def double(x):
+    return 2 * x
+"""
+
+
+@pytest.mark.parametrize("fault", ["gone", "full"])
+def test_a_cache_that_cannot_be_written_midway(tmp_path, fault):
+    if fault == "full" and os.name != "posix":
+        pytest.skip("needs POSIX limits")
+    (tmp_path / "module.py").write_text(KERNEL)
+    spoil = {
+        "gone": "import shutil; shutil.rmtree('cache'); open('cache', 'w').close()",
+        "full": "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (2000, 2000))",
+    }
+    script = f"from module import double; double(1); {spoil[fault]}; assert double(1.5) == 3"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+
+
+class PerThreadBlas(threading.local):
+    """As MKL behaves under threadpoolctl: a limit holds for the thread that set it."""
+
+    internal_api, num_threads = "mkl", 8
+
+    def set_num_threads(self, n_threads):
+        self.num_threads = n_threads
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_each_worker_uses_one_blas_thread(monkeypatch, n_jobs):
+    def count(_):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    assert set.union(*threads.thread_map(count, range(4), n_jobs)) <= {1}
+    library = PerThreadBlas()
+    controller = SimpleNamespace(lib_controllers=[library], limit=threads._blas().limit)
+    monkeypatch.setattr(threads, "_blas", lambda: controller)
+    assert threads.thread_map(lambda _: library.num_threads, range(4), n_jobs) == [1] * 4
+    assert library.num_threads == 8

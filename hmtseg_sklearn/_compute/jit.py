@@ -1,9 +1,35 @@
 """The one decorator that compiles kernels."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
+
+
+class _Cache(FunctionCache):
+    """A cache whose disk may fill up, or whose folder may go, while the program runs."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(sig, target_context)
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except OSError:
+            # The index is written first, and may now name the code of an older release.
+            with suppress(OSError):
+                self.flush()
+
+
+class _Kernel(CPUDispatcher):
+    def enable_caching(self) -> None:
+        with suppress(RuntimeError):  # no folder is writable
+            self._cache = _Cache(self.py_func)
 
 
 def kernel(
@@ -16,7 +42,10 @@ def kernel(
     """
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return function
         options: dict[str, Any] = {
+            "nopython": True,
             "nogil": True,
             "error_model": "numpy",  # a check for division by zero would stop vectorisation
             "fastmath": set(fastmath),
@@ -24,9 +53,8 @@ def kernel(
             "_nrt": allocates,
             "no_cfunc_wrapper": True,
         }
-        try:
-            return numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # no folder is writable
-            return numba.njit(**options)(function)
+        compiled = _Kernel(function, locals={}, targetoptions=options)
+        compiled.enable_caching()
+        return compiled
 
     return compile_lazily

@@ -23,6 +23,18 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _limit_this_thread() -> list[tuple[Any, int]]:
+    """MKL, and BLAS on OpenMP, have a limit for each thread. Returns the limits that were set."""
+    before = [
+        (library, library.num_threads)
+        for library in _blas().lib_controllers
+        if library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+    ]
+    for library, _ in before:
+        library.set_num_threads(1)
+    return before
+
+
 def _on_a_new_thread(function: Callable[[], Result]) -> Result:
     """From 3.8, threadpoolctl obeys only the first thread to set a limit, until it ends."""
     with ThreadPoolExecutor(1) as pool:
@@ -30,7 +42,7 @@ def _on_a_new_thread(function: Callable[[], Result]) -> Result:
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any caller is inside; the limit is the whole process's."""
+    """Holds BLAS to one thread while any caller is inside: the process's limit, and its own."""
 
     def __init__(self) -> None:
         self.reset()
@@ -46,9 +58,12 @@ class _SerialBlas:
             if self.n_callers == 0:
                 self.limit = _on_a_new_thread(lambda: _blas().limit(limits=1))
             self.n_callers += 1
+        before = _limit_this_thread()
         try:
             yield
         finally:
+            for library, n_threads in before:
+                library.set_num_threads(n_threads)
             with self.lock:
                 self.n_callers -= 1
                 if self.n_callers == 0:
@@ -98,7 +113,7 @@ def thread_map(
     with serial_blas():
         if n_threads <= 1:
             return collect(map(function, jobs))
-        pool = ThreadPoolExecutor(n_threads)
+        pool = ThreadPoolExecutor(n_threads, initializer=_limit_this_thread)
         try:
             return collect(pool.map(function, jobs))
         finally:
