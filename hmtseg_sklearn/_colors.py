@@ -17,8 +17,14 @@ def parse_color(text: str) -> Color:
     return red, green, blue
 
 
+def in_8_bits(color: Color) -> Color:
+    """A colour from a 16-bit mask as it is shown; any other as it is."""
+    red, green, blue = (value >> 8 for value in color) if max(color) > 255 else color
+    return red, green, blue
+
+
 def hex_color(color: Color) -> str:
-    return f"#{bytes(color).hex()}"
+    return f"#{bytes(in_8_bits(color)).hex()}"
 
 
 def class_colors(n_classes: int) -> list[Color]:

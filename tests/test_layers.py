@@ -64,3 +64,9 @@ def test_no_object_is_asked_for_a_private_attribute_of_another(path):
         and re.fullmatch("_(?!_|replace|asdict|fields).*", node.attr)
         and ast.unparse(node.value) not in ("self", "super()")
     ]
+
+
+@pytest.mark.parametrize("path", [x for x in FILES if "_cli" in x.parts], ids=Path.as_posix)
+def test_the_command_imports_public_names_only(path):
+    names = [name for name in imports(path) if name.startswith(f"{PACKAGE.name}.")]
+    assert not [name for name in names if "._" in name.replace("._cli.", ".")]

@@ -1,12 +1,36 @@
-"""The ``hmtseg`` command: a thin layer of files over the estimators."""
+"""The ``hmtseg`` command: options and printing, over the package's public names."""
 
 import logging
+import signal
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
+from ..messages import naming
 from .arguments import make_parser
-from .console import EXPECTED_ERRORS, report
+from .console import EXPECTED_ERRORS, FLAGS, report
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, as an exception, so that unfinished files are cleared away."""
+
+
+@contextmanager
+def _terminable() -> Iterator[None]:
+    def stop(*_: Any) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -14,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     # What tifffile logs about a damaged file is followed by an error of ours.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), naming(settings=FLAGS), _terminable():
         warnings.showwarning = lambda message, *_: report(message, "warning")  # type: ignore
         try:
             # Importing one command alone keeps --help and mistyped options quick.
@@ -22,6 +46,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         except EXPECTED_ERRORS as error:
             report(error)
             return 1
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interruption:
             report("Interrupted.")
-            return 130
+            return 143 if isinstance(interruption, _Terminated) else 130

@@ -11,6 +11,25 @@ PICKLE_WARNING = (
     "that you trust."
 )
 IMAGES = "image files (PNG, JPEG, BMP, TIFF, GeoTIFF), Zarr stores, or folders of them"
+OUTPUTS = {
+    "overlays": "overlays/NAME.png: the labels over the image",
+    "probabilities": "probabilities/NAME.tif: a float band for each class",
+    "shares": "shares.csv: each class's share and area in each image",
+    "objects": "objects.csv: each connected region's size, place and shape",
+    "polygons": "polygons/NAME.gpkg, or NAME.geojson for QuPath if the image is not on a map",
+}
+_METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}
+
+
+def _unit(text: str) -> str:
+    return re.sub("[µμ]", "u", text)
+
+
+def _length(text: str) -> float:
+    found = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?) ?([a-z]+)", _unit(text))
+    if not found or found[2] not in _METRES or float(found[1]) == 0:
+        raise ArgumentTypeError(f"{text!r} is not a length with its unit, such as 0.25um or 30cm")
+    return float(found[1]) * _METRES[found[2]]
 
 
 def _ignore_label(text: str) -> int | str | None:
@@ -42,10 +61,38 @@ def _add_output(parser: ArgumentParser, metavar: str, text: str, required: bool 
     )
 
 
+def _add_images(parser: ArgumentParser) -> None:
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help=IMAGES)
+    parser.add_argument(
+        "--nodata",
+        type=float,
+        metavar="VALUE",
+        help="leave out pixels that have this value in every band, such as 0 for a black frame",
+    )
+    parser.add_argument(
+        "--region",
+        type=Path,
+        metavar="MASK",
+        help="leave out all that is 0 in this mask, or outside these polygons, such as a scale "
+        "bar: one file for all images, or a folder with a file named after each",
+    )
+    parser.add_argument(
+        "--pixel-size",
+        type=_length,
+        metavar="SIZE",
+        help="a pixel's side, such as 0.25um, for files that do not give it or give it wrongly",
+    )
+    parser.add_argument(
+        "--as-is",
+        action="store_true",
+        help="do not match the images' channels by name, or resample them to one pixel size",
+    )
+
+
 def _add_model_and_images(parser: ArgumentParser) -> None:
     parser.epilog = PICKLE_WARNING
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file from 'hmtseg fit'")
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help=IMAGES)
+    _add_images(parser)
     parser.add_argument(
         "--no-range-check",
         action="store_true",
@@ -60,7 +107,14 @@ def _add_masks(parser: ArgumentParser, default: str) -> None:
         nargs="+",
         metavar="MASKS",
         help="mask files or folders, matched to the images by name (NAME, NAME_mask or "
-        "NAME_labels); a mask has one number, palette index or colour for each class",
+        "NAME_labels); a mask has one number, palette index or colour for each class, or is "
+        "shapes in GeoJSON, a GeoPackage or a shapefile",
+    )
+    parser.add_argument(
+        "--class-field",
+        default="class",
+        metavar="FIELD",
+        help="the field of the shapes that holds their class (default: class, or QuPath's own)",
     )
     parser.add_argument(
         "--ignore-label",
@@ -81,7 +135,7 @@ def _add_fit(commands: Any) -> None:
         "is a class, and holds patches of that class alone.",
     )
     parser.epilog = PICKLE_WARNING
-    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help=IMAGES)
+    _add_images(parser)
     _add_masks(parser, "default: ask if the masks look like scribbles")
     _add_output(parser, "MODEL", "the model file to write, such as model.joblib")
     parser.add_argument(
@@ -100,17 +154,26 @@ def _add_predict(commands: Any) -> None:
         "predict",
         "write a label image for each image",
         "NAME.png shows in colour in any viewer, and 'hmtseg fit' reads it back as a mask. A "
-        "GeoTIFF gives a GeoTIFF. A large tiled TIFF gives a TIFF and a Zarr store a Zarr store, "
-        "and both stream through Dask.",
+        "GeoTIFF gives a GeoTIFF, and a calibrated image a calibrated TIFF. A large tiled TIFF "
+        "gives a TIFF and a Zarr store a Zarr store, and both stream through Dask.",
     )
     _add_model_and_images(parser)
     _add_output(parser, "FOLDER", "the folder to write into")
-    for flag, text in [
-        ("--overlays", "overlays/NAME.png: the labels over the image"),
-        ("--probabilities", "probabilities/NAME.tif: a float band for each class"),
-        ("--shares", "shares.csv: each class's share of each image"),
-    ]:
-        parser.add_argument(flag, action="store_true", help=f"also write {text}")
+    for name, text in OUTPUTS.items():
+        parser.add_argument(f"--{name}", action="store_true", help=f"also write {text}")
+    parser.add_argument(
+        "--min-size",
+        type=int,
+        default=1,
+        metavar="PIXELS",
+        help="leave objects of fewer pixels out of --objects and --polygons",
+    )
+    parser.add_argument(
+        "--unit",
+        type=_unit,
+        choices=[*_METRES, "ha", "px"],
+        help="of lengths, and squared of areas (default: m on a map, else um, else px)",
+    )
 
 
 def _add_score(commands: Any) -> None:

@@ -13,11 +13,22 @@ from ..messages import naming
 EXPECTED_ERRORS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
 
 # The estimators' errors name parameters, where the user of a command needs its flags.
-_FLAGS = {
+FLAGS = {
     "ignore_label=None": "--ignore-label none",
     "ignore_label": "--ignore-label",
     "check_range=False": "--no-range-check",
     "coarse_scale": "--coarse-scale",
+    "class_field": "--class-field",
+    "image.pixels": "--as-is",
+    "masks": "--masks",
+    "min_size": "--min-size",
+    "overwrite=True": "--overwrite",
+    "pixel_size": "--pixel-size",
+    "unit": "--unit",
+}
+_EXTRAS = {
+    **dict.fromkeys(["dask", "zarr"], ("dask", "Zarr stores and large tiled TIFFs")),
+    **dict.fromkeys(["pyogrio", "shapely"], ("geo", "Shapes as labels, and GeoPackages,")),
 }
 
 
@@ -29,10 +40,11 @@ def printable(value: Any) -> str:
 
 
 def report(problem: Any, kind: str = "error") -> None:
-    if isinstance(problem, ModuleNotFoundError) and problem.name in ("dask", "zarr"):
+    if isinstance(problem, ModuleNotFoundError) and problem.name in _EXTRAS:
+        extra, users = _EXTRAS[problem.name]
         problem = (
-            "Zarr stores and large tiled TIFFs need the dask extra: in the hmtseg-sklearn folder, "
-            'run pip install ".[dask]".'
+            f"{users} need the {extra} extra: in the hmtseg-sklearn folder, "
+            f'run pip install ".[{extra}]".'
         )
     text = " ".join(str(problem).splitlines()) or type(problem).__name__
     tqdm.write(f"hmtseg: {kind}: {printable(text)}", file=sys.stderr)
@@ -40,9 +52,9 @@ def report(problem: Any, kind: str = "error") -> None:
 
 @contextmanager
 def in_terms_of(paths: Sequence[Path]) -> Iterator[None]:
-    """Have the estimators' messages name the command's flags, and the files of its images."""
+    """Have the estimators' messages name the files of their images."""
     try:
-        with naming(paths, _FLAGS):
+        with naming(paths):
             yield
     except ValueError as error:
         if len(paths) != 1 or str(paths[0]) in str(error):

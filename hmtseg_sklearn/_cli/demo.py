@@ -3,15 +3,13 @@
 from argparse import Namespace
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from .. import BoundaryRefinementSegmenter
+from .. import BoundaryRefinementSegmenter, io
 from ..datasets import load_sample_mosaic
-from ..io._folders import check_outputs, written_whole
-from ..io._legend import LabelFormat, Legend
-from ..io._writers import overlay
 from .console import printable
 from .score import print_scores
 
@@ -24,7 +22,7 @@ def run(args: Namespace) -> None:
     output = args.output or Path("hmtseg-demo.png")
     if output.suffix.lower() != ".png":
         raise ValueError(f"The output must end in .png; got {output}.")
-    check_outputs([output], [], args.overwrite or args.output is None)
+    io.check_outputs([output], [], args.overwrite or args.output is None)
     sample = load_sample_mosaic()
     print(f"Training on one patch each of {', '.join(sample.names)}.")
     print("The first run after installing also compiles the kernels.", flush=True)
@@ -34,22 +32,21 @@ def run(args: Namespace) -> None:
     [labels] = segmenter.predict([sample.image])
     done = perf_counter()
 
-    print_scores([sample.truth], [labels], Legend(), TOLERANCE)
+    print_scores([sample.truth], [labels], io.Legend(), TOLERANCE)
     size = "x".join(map(str, labels.shape))
     print(f"Time: {fitted - start:.2f} s to fit, {done - fitted:.2f} s to segment {size} pixels")
-    picture = _draw(sample.image, sample.truth, labels, LabelFormat(segmenter))
-    with written_whole(output) as draft:
+    picture = _draw(sample.image, sample.truth, labels, segmenter)
+    with io.written_whole(output) as draft:
         picture.save(draft, "PNG")
     print(f"Wrote {printable(output)}")
 
 
-def _draw(
-    image: np.ndarray, truth: np.ndarray, labels: np.ndarray, form: LabelFormat
-) -> Image.Image:
+def _draw(image: np.ndarray, truth: np.ndarray, labels: np.ndarray, model: Any) -> Image.Image:
+    form = io.LabelFormat.of(model)
     panels = {
         "Mosaic": Image.fromarray(image),
-        "Truth": overlay(image, form.encode(truth), form),
-        "Segmented": overlay(image, form.encode(labels), form),
+        "Truth": io.overlay(image, truth, model=model),
+        "Segmented": io.overlay(image, labels, model=model),
     }
     height, width = image.shape
     picture = Image.new("RGB", (3 * (width + MARGIN) + MARGIN, height + 2 * LINE), "white")

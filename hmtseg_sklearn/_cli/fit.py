@@ -3,70 +3,49 @@
 import re
 import sys
 from argparse import Namespace
-from pathlib import Path
+from collections import Counter
 from typing import Any
 
-import joblib
 import numpy as np
 
-from .. import BoundaryRefinementSegmenter
-from .._validation.targets import Targets, check_targets, is_auto
-from ..io._folders import check_outputs, label_by_folder, pair_with_masks, written_whole
-from ..io._legend import Legend
-from ..io._masks import check_mask_size, number_masks, read_mask
-from ..io._pixels import as_image, count_channels
-from ..io._rasters import read_raster
+from .. import BoundaryRefinementSegmenter, io, measure
 from .console import in_terms_of, percent, print_table, printable, progress
+from .inputs import find_labels, for_model, reading
 
 
 def run(args: Namespace) -> None:
-    sources: Any = (
-        pair_with_masks(args.images, args.masks) if args.masks else label_by_folder(args.images)
-    )
+    sources = find_labels(args)
     paths = list(sources)
-    check_outputs(
-        [args.output], [*paths, *(sources.values() if args.masks else [])], args.overwrite
-    )
-    rasters = [read_raster(path) for path in progress(paths, "Reading")]
-    n_channels = count_channels(rasters)
-    images = [as_image(raster, n_channels) for raster in rasters]
+    inputs = [*paths, *(sources.values() if args.masks else []), *filter(None, [args.region])]
+    io.check_outputs([args.output], inputs, args.overwrite)
+    images = io.read_images(progress(paths, "Reading"), **reading(args))
     if args.masks:
-        y, legend, ignore_label = _read_masks(sources, images, args.ignore_label)
+        options = {"class_field": args.class_field, "ignore_label": args.ignore_label}
+        y, legend, ignore_label = io.read_masks(
+            progress(sources.values(), "Reading masks"), images, **options
+        )
     else:
-        y, legend, ignore_label = _numbers_if_all(list(sources.values())), Legend(), "auto"
-        if not is_auto(args.ignore_label):
+        y, legend, ignore_label = _numbers_if_all(list(sources.values())), io.Legend(), "auto"
+        if args.ignore_label != "auto":
             raise ValueError("--ignore-label applies to masks; give --masks, or leave it out.")
+    _print_classes(images, y, legend, ignore_label)
+    images = [for_model(image, args) for image in images]
 
     segmenter = BoundaryRefinementSegmenter(ignore_label=ignore_label)
     saved_options = {"n_jobs": segmenter.n_jobs, "verbose": segmenter.verbose}
     segmenter.set_params(n_jobs=args.jobs)
     if args.coarse_scale is not None:
         segmenter.set_params(coarse_scale=args.coarse_scale)
-    with in_terms_of(paths):
-        targets = check_targets(y, [image.shape for image in images], ignore_label, training=True)
-        _print_classes(targets, legend)
     if args.tune:
         from .tuning import tune  # its imports would slow every other fit
 
         with in_terms_of(paths):
             tune(segmenter, images, y, keep_scale=args.coarse_scale is not None)
     with in_terms_of(paths):
-        segmenter.set_params(verbose=sys.stderr.isatty()).fit(images, y)
-    legend.attach(segmenter.set_params(**saved_options))
-    with written_whole(args.output) as draft, draft.open("wb") as file:
-        joblib.dump(segmenter, file)
+        segmenter.set_params(verbose=sys.stderr.isatty()).fit(images, y, legend=legend.as_dict())
+    _print_acquisition(segmenter)
+    io.save_model(args.output, segmenter.set_params(**saved_options), overwrite=args.overwrite)
     print(f"Wrote {printable(args.output)}")
-
-
-def _read_masks(
-    pairs: dict[Path, Path], images: list[np.ndarray], ignore_label: Any
-) -> tuple[list[Any], Legend, Any]:
-    files = [read_mask(path) for path in progress(pairs.values(), "Reading masks")]
-    for file, path, image in zip(files, pairs, images, strict=True):
-        check_mask_size(file, path, image.shape)
-    if is_auto(ignore_label) and all(file.ours for file in files):
-        ignore_label = None  # predictions are dense, however much of them one class covers
-    return number_masks(files, Legend(), [], ignore_label)
 
 
 def _numbers_if_all(names: list[str]) -> list[Any]:
@@ -75,20 +54,35 @@ def _numbers_if_all(names: list[str]) -> list[Any]:
     return [int(name) if numbered else name for name in names]
 
 
-def _print_classes(targets: Targets, legend: Legend) -> None:
-    n_classes = len(targets.classes)
-    if targets.classes.dtype.kind == "U":
-        titles = [f"{number} {name}" for number, name in enumerate(targets.classes)]
-    else:
-        titles = [legend.describe(number) for number in targets.classes.tolist()]
-    per_image = [np.bincount(codes.ravel() + 1, minlength=n_classes + 1) for codes in targets.codes]
-    unlabelled, *counts = np.sum(per_image, axis=0).tolist()
-    labelled = sum(counts)
+def _print_classes(
+    images: list[io.Image], y: list[Any], legend: io.Legend, ignore_label: Any
+) -> None:
+    sizes, counts = [image.shape[0] * image.shape[1] for image in images], Counter[Any]()
+    for labels, size in zip(y, sizes, strict=True):
+        if np.ndim(labels) == 0:
+            counts[labels] += size
+            continue
+        table = measure.class_table(labels, ignore_label=ignore_label)
+        counts.update(dict(zip(table["class"].tolist(), table["pixels"].tolist(), strict=True)))
+    labelled = counts.total()
     print(
-        f"{len(targets.codes)} image(s), {n_classes} class(es), "
-        f"{percent(labelled / (labelled + unlabelled))} of pixels labelled"
+        f"{len(images)} image(s), {len(counts)} class(es), "
+        f"{percent(labelled / sum(sizes))} of pixels labelled"
     )
     rows = [
-        (title, f"{n:,}", percent(n / labelled)) for title, n in zip(titles, counts, strict=True)
+        (
+            f"{place} {label}" if isinstance(label, str) else legend.describe(label),
+            f"{n:,}",
+            percent(n / labelled),
+        )
+        for place, (label, n) in enumerate(sorted(counts.items()))
     ]
     print_table([("class", "pixels", "share"), *rows])
+
+
+def _print_acquisition(segmenter: Any) -> None:
+    if segmenter.channel_names_:
+        print(f"Channels: {printable(', '.join(segmenter.channel_names_))}")
+    if size := segmenter.pixel_size_:
+        unit, metres = ("m", 1) if size[1] >= 1e-3 else ("µm", 1e-6)
+        print(printable(f"Pixel size: {size[1] / metres:.4g} by {size[0] / metres:.4g} {unit}"))

@@ -22,7 +22,7 @@ PRIOR_STEPS = (
 N_SPLITS = 3
 
 
-def _make_folds(images: list[np.ndarray], y: list[Any], ignore_label: Any) -> Folds:
+def _make_folds(images: list[Any], y: list[Any], ignore_label: Any) -> Folds:
     if np.ndim(y[0]) == 0:
         return patch_folds(images, y, n_splits=N_SPLITS)
     if len(images) < 2 * N_SPLITS:
@@ -30,7 +30,7 @@ def _make_folds(images: list[np.ndarray], y: list[Any], ignore_label: Any) -> Fo
     return Folds(images, y, list(KFold(N_SPLITS, shuffle=True, random_state=0).split(images)))
 
 
-def tune(segmenter: Any, images: list[np.ndarray], y: list[Any], keep_scale: bool) -> None:
+def tune(segmenter: Any, images: list[Any], y: list[Any], keep_scale: bool) -> None:
     """Set the segmenter's parameters to the best found, and print every candidate's score."""
     X, targets, cv = _make_folds(images, y, segmenter.ignore_label)
     # The masks as a whole have passed the test for a background, which a fold's might not.

@@ -64,7 +64,7 @@ def model_shape(
 
 def conform(batch: Batch, acquisition: Acquisition) -> Batch:
     """The images, with the model's channels and pixel size."""
-    images = list(batch.images)
+    images, acquisitions = list(batch.images), []
     for index, own in enumerate(batch.acquisitions):
         image, name = images[index], image_name(index)
         order = channel_order(own, acquisition, name)
@@ -76,7 +76,10 @@ def conform(batch: Batch, acquisition: Acquisition) -> Batch:
             )
         image = image if order is None else image[:, :, order]
         images[index] = image if shape == image.shape[:2] else _resampled(image, shape)
-    return batch._replace(images=images, acquisitions=(acquisition,) * len(images))
+        names = own.channel_names and (acquisition.channel_names or own.channel_names)
+        size = own.pixel_size and (acquisition.pixel_size or own.pixel_size)
+        acquisitions.append(Acquisition(names, size))
+    return batch._replace(images=images, acquisitions=tuple(acquisitions))
 
 
 def _resampled(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -3,13 +3,23 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+from .._validation.wording import setting
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".webp", ".pgm", ".ppm")
-_MASK_ENDING = re.compile(r"[-_ .](masks?|labels?|truth|scribbles)$")
+SHAPE_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
+# What GDAL keeps beside a file, and would apply to another that took its name.
+_SIDECARS = (".aux.xml", ".ovr", ".msk")
+_MASK_ENDING = re.compile(r"[-_ .](masks?|labels?|truth|scribbles|regions?|roi)$")
+
+
+def is_shapes(path: Path) -> bool:
+    return path.suffix.lower() in SHAPE_SUFFIXES
 
 
 def is_store(path: Path) -> bool:
@@ -19,19 +29,30 @@ def is_store(path: Path) -> bool:
 
 def _name(path: Path) -> str:
     """A file's name as it is compared: file systems differ on case and on accents."""
-    return unicodedata.normalize("NFC", path.stem).casefold()
+    return unicodedata.normalize("NFC", path.stem).casefold().removesuffix(".ome")
 
 
 def _visible(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX")))
 
 
-def _images_in(folder: Path) -> list[Path]:
+def _images_in(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     return [
         path
         for path in _visible(folder)
-        if (is_store(path) if path.is_dir() else path.suffix.lower() in SUFFIXES)
+        if (is_store(path) if path.is_dir() else path.suffix.lower() in suffixes)
     ]
+
+
+def _masks_in(folder: Path) -> list[Path]:
+    """A plain .json may be anything, so it counts only where no other file has its name."""
+    masks = _images_in(folder, (*SUFFIXES, *SHAPE_SUFFIXES))
+    named = {_bare_name(mask) for mask in masks if mask.suffix.lower() != ".json"}
+    return [x for x in masks if x.suffix.lower() != ".json" or _bare_name(x) not in named]
+
+
+def _as_paths(paths: Any) -> list[Path]:
+    return list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
 
 
 def _is_folder(path: Path) -> bool:
@@ -40,27 +61,70 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not is_store(path)
 
 
-def list_images(paths: Sequence[Path]) -> list[Path]:
-    """The files named, and the images directly in the folders named. Their names must differ."""
+def list_images(paths: Any) -> list[Path]:
+    """The files named, and the images directly in the folders named.
+
+    Parameters
+    ----------
+    paths : path, or sequence of paths
+
+    Returns
+    -------
+    list of Path
+        Their names must differ in more than suffix and case, since results are named after them.
+    """
     found: dict[str, Path] = {}
-    for path in paths:
-        members = _images_in(path) if _is_folder(path) else [path]
-        if not members:
-            raise ValueError(f"{path} holds no images ({', '.join(SUFFIXES)} or Zarr stores).")
-        for member in members:
-            first = found.setdefault(_name(member), member)
-            if first.resolve() != member.resolve():
-                raise ValueError(f"{first} and {member} have the same name; rename or move one.")
+    for member in _members(_as_paths(paths), _images_in):
+        first = found.setdefault(_name(member), member)
+        if first.resolve() != member.resolve():
+            raise ValueError(f"{first} and {member} have the same name; rename or move one.")
     return list(found.values())
 
 
-def pair_with_masks(image_paths: Sequence[Path], mask_paths: Sequence[Path]) -> dict[Path, Path]:
-    """Each image's mask. They may share a folder if the masks' names end in ``_mask`` or so."""
-    images, masks = list_images(image_paths), list_images(mask_paths)
-    one_each = len(images) == len(masks) == 1 and not any(map(_is_folder, mask_paths))
+def _members(paths: Sequence[Path], find: Callable[[Path], list[Path]]) -> Iterator[Path]:
+    for path in paths:
+        members = find(path) if _is_folder(path) else [path]
+        if not members:
+            raise ValueError(f"{path} holds no images ({', '.join(SUFFIXES)} or Zarr stores).")
+        yield from members
+
+
+def _are_on_the_map(paths: Sequence[Path]) -> bool:
+    from ._formats import open_raster
+
+    for path in paths:
+        if not is_shapes(path):
+            with open_raster(path) as raster:
+                if raster.header.transform is None:
+                    return False
+    return True
+
+
+def pair_with_masks(images: Any, masks: Any) -> dict[Path, Path]:
+    """Find each image's mask by its name, which may end in ``_mask``, ``_labels`` or so.
+
+    Parameters
+    ----------
+    images, masks : path, or sequence of paths
+        Files or folders; they may share one. A single mask file serves one image whatever their
+        names, or any number of images if all are georeferenced.
+
+    Returns
+    -------
+    dict
+        From each image to its mask.
+    """
+    named = not any(map(_is_folder, _as_paths(masks)))
+    images = list_images(images)
+    masks = list({x.resolve(): x for x in _members(_as_paths(masks), _masks_in)}.values())
+    others = [image for image in images if not image.samefile(masks[0])]
+    if named and len(masks) == 1 and others:
+        shared = len(others) == 1 or _are_on_the_map([*masks, *others])
+        if shared:
+            return dict.fromkeys(others, masks[0])
     candidates: dict[str, list[Path]] = {}
     for mask in masks:
-        for name in {_name(images[0])} if one_each else {_name(mask), _bare_name(mask)}:
+        for name in {_name(mask), _bare_name(mask)}:
             candidates.setdefault(name, []).append(mask)
     matches = {
         image: [mask for mask in candidates.get(_name(image), []) if not mask.samefile(image)]
@@ -78,6 +142,11 @@ def pair_with_masks(image_paths: Sequence[Path], mask_paths: Sequence[Path]) -> 
     return {image: found[0] for image, found in matches.items()}
 
 
+def region_of(image: Path, region: Path) -> Path:
+    """One file serves every image; a folder has a file for each."""
+    return pair_with_masks(image, region)[image] if _is_folder(region) else region
+
+
 def _bare_name(mask: Path) -> str:
     return _MASK_ENDING.sub("", _name(mask))
 
@@ -87,16 +156,26 @@ def _some(paths: Sequence[Path], most: int = 8) -> str:
     return ", ".join(map(str, paths[:most])) + rest
 
 
-def label_by_folder(paths: Sequence[Path]) -> dict[Path, str]:
-    """Each image's class: the name of its subfolder, or of its folder if several are named."""
-    labels = {}
+def label_by_folder(paths: Any) -> dict[Path, str]:
+    """Each image's class: the name of its subfolder, or of its folder if several are named.
+
+    Parameters
+    ----------
+    paths : path, or sequence of paths
+
+    Returns
+    -------
+    dict
+        From each image to its class.
+    """
+    labels, paths = {}, _as_paths(paths)
     for path in paths:
         is_folder = _is_folder(path)
         loose = _images_in(path) if is_folder else [path]
         if loose and not (is_folder and len(paths) > 1):
             raise ValueError(
-                f"There is no label for {_some(loose)}. Give --masks, or put each class's patches "
-                "in a subfolder named after it."
+                f"There is no label for {_some(loose)}. Give {setting('masks')}, or put each "
+                "class's patches in a subfolder named after it."
             )
         subfolders = [path] if loose else [sub for sub in _visible(path) if sub.is_dir()]
         for folder in subfolders or [path]:
@@ -111,10 +190,17 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
-    """Refuse, before any work, outputs that would destroy something."""
-    protected = {_identity(path): path for path in inputs if path.exists()}
+    """Refuse, before any work, outputs that cannot be written or would destroy something.
+
+    Parameters
+    ----------
+    outputs, inputs : iterable of paths
+    overwrite : bool
+        Whether an existing file may be replaced. An input never may.
+    """
+    protected = {_identity(path): path for path in _as_paths(inputs) if path.exists()}
     enclosing = {folder for path in protected.values() for folder in path.resolve().parents}
-    for output in outputs:
+    for output in _as_paths(outputs):
         existing = [path for path in (output, *output.resolve().parents) if path.exists()]
         if any(_identity(path) in protected for path in existing) or output.resolve() in enclosing:
             raise ValueError(f"Writing {output} would replace an input; choose another output.")
@@ -124,16 +210,31 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bo
         elif not (output.is_file() or (output.suffix == ".zarr" and is_store(output))):
             raise ValueError(f"{output} exists and is not a file; choose another output.")
         elif not overwrite:
-            raise ValueError(f"{output} exists; pass --overwrite to replace it.")
+            raise ValueError(f"{output} exists; pass {setting('overwrite', True)} to replace it.")
 
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """Yield a path to write, in a scratch folder; only on success does it become ``path``."""
+    """Write a file whole or not at all.
+
+    Parameters
+    ----------
+    path : path
+
+    Yields
+    ------
+    Path
+        Where to write, in a scratch folder. Only on success does it become ``path``.
+    """
+    path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".hmtseg-", dir=path.parent) as scratch:
-        draft = Path(scratch, f"draft{path.suffix}")
+        draft = Path(scratch, path.name)
         yield draft
         if is_store(path):  # a folder cannot be renamed over another
-            path.replace(Path(scratch, "replaced"))
+            path.replace(f"{draft}.replaced")
         draft.replace(path)
+        for ending in _SIDECARS:
+            Path(f"{path}{ending}").unlink(missing_ok=True)
+            if Path(f"{draft}{ending}").exists():
+                Path(f"{draft}{ending}").replace(f"{path}{ending}")

@@ -1,88 +1,143 @@
-"""Encoding label images, overlays, probabilities and the table of shares."""
+"""Writing label images and probabilities, in the format that a path's suffix names."""
 
-import csv
-import json
 from collections.abc import Iterator
-from itertools import product
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
-from PIL import Image, PngImagePlugin
 
-from .._colors import backdrop
-from ._legend import LabelFormat
-from ._rasters import NODATA_TAG, NOTES_KEY
+from .._validation.resampling import whole
+from .._validation.wording import setting
+from ..measure._codes import check_labels, encode
+from ._folders import check_outputs, written_whole
+from ._image import Image, as_like, is_placed
+from ._legend import LabelFormat, Legend
+from ._reading import File
 
-TIFF_TILE = 512
-OPACITY = 0.45
-
-
-def _tiles(array: Any) -> Iterator[np.ndarray]:
-    for row, column in product(
-        range(0, array.shape[0], TIFF_TILE), range(0, array.shape[1], TIFF_TILE)
-    ):
-        yield array[row : row + TIFF_TILE, column : column + TIFF_TILE]
+TIFFS = (".tif", ".tiff")
 
 
-def _write_tiff(path: Path, array: Any, tags: list[Any], nodata: Any, **options: Any) -> None:
-    """Write tile by tile, so that ``array`` may be a Zarr array larger than memory."""
-    tifffile.imwrite(
-        path,
-        _tiles(array),
-        shape=array.shape,
-        dtype=array.dtype,
-        tile=(TIFF_TILE, TIFF_TILE),
-        compression="zlib",
-        bigtiff=array.nbytes > 2**31,
-        metadata=None,
-        extratags=[*tags, (NODATA_TAG, "s", 0, str(nodata), True)],
-        **options,
-    )
+def write_labels(
+    path: File,
+    labels: Any,
+    like: Any = None,
+    *,
+    model: Any = None,
+    legend: Legend | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a label map in colour, with its image's place or pixel size. `read_mask` reads it.
+
+    Parameters
+    ----------
+    path : path
+        Ends in ``.png``, ``.tif`` or ``.zarr``. A PNG holds no place or pixel size, and only a
+        TIFF holds a place, so the others are refused where they would lose that.
+    labels : array of shape (H, W)
+        Masked entries, -1 and ``""`` are missing, and so are the missing pixels of ``like``.
+    like : Image, optional
+    model : fitted segmenter, optional
+        Gives every file the same values, names and colours, whichever classes it holds.
+    legend : Legend, optional
+        Names and colours, where there is no model.
+    overwrite : bool, default=False
+        Replace an existing file, though never that of ``like``.
+    """
+    indices, form, like = to_indices(labels, like, model, legend)
+    with drafted(path, (".png", *TIFFS, ".zarr"), like, overwrite) as draft:
+        _check_room(draft, like)
+        put_labels(draft, indices, form, like)
 
 
-def write_labels(path: Path, indices: Any, form: LabelFormat, geo_tags: list[Any]) -> None:
-    """Write palette indices as PNG or TIFF, by the path's suffix."""
-    if path.suffix == ".tif":
-        colormap = form.palette.T.astype(np.uint16) * 257
-        options = {"photometric": "palette", "colormap": colormap, "description": form.notes}
-        _write_tiff(path, indices, geo_tags, form.missing_index, **options)
-        return
-    picture = Image.fromarray(indices)
-    picture.putpalette(form.palette.tobytes())
-    text = PngImagePlugin.PngInfo()
-    text.add_text(NOTES_KEY, form.notes)
-    holes = {"transparency": form.missing_index} if (indices == form.missing_index).any() else {}
-    picture.save(path, "PNG", pnginfo=text, **holes)
+def write_probabilities(
+    path: File, probabilities: Any, like: Any = None, *, model: Any, overwrite: bool = False
+) -> None:
+    """Write a float32 band for each class, under the class's name.
+
+    Parameters
+    ----------
+    path : path
+        Ends in ``.tif`` or ``.zarr``.
+    probabilities : array of shape (H, W, n_classes)
+    like : Image, optional
+    model : fitted segmenter
+        The one that gave the probabilities.
+    overwrite : bool, default=False
+    """
+    form, bands = LabelFormat.of(model), np.asarray(probabilities, np.float32)
+    if bands.shape[2:] != (len(form.titles),):
+        raise ValueError(
+            f"probabilities has shape {bands.shape}, but must be (H, W, {len(form.titles)})."
+        )
+    like = as_like(like) or Image(bands)
+    check_labels(bands[:, :, 0], like)
+    with drafted(path, (*TIFFS, ".zarr"), like, overwrite) as draft:
+        _check_room(draft, like)
+        put_probabilities(draft, bands, form, like)
 
 
-def write_probabilities(path: Path, bands: Any, form: LabelFormat, geo_tags: list[Any]) -> None:
-    description = json.dumps({"bands": [form.legend.title(number) for number in form.numbers]})
-    options = {"photometric": "minisblack", "planarconfig": "contig", "description": description}
-    _write_tiff(path, bands, geo_tags, "nan", **options)
+def to_indices(
+    labels: Any, like: Any, model: Any, legend: Legend | None
+) -> tuple[np.ndarray, LabelFormat, Image]:
+    """A user's labels as palette indices, with their format, and an image to be like."""
+    labels = check_labels(labels, like)
+    if model is None:
+        classes, codes = encode(labels, like, "auto", whole(labels.shape))
+        form = LabelFormat(classes, legend)
+    else:
+        form = LabelFormat.of(model)
+        classes, codes = encode(labels, like, None, whole(labels.shape))
+        if strangers := set(classes.tolist()) - {*form.classes.tolist(), form.missing_label, -1}:
+            raise ValueError(f"The labels {sorted(strangers)} are not among the model's classes.")
+    indices = np.append(np.uint8(form.missing_index), form.encode(classes))[codes]
+    return indices, form, as_like(like) or Image(indices)
 
 
-def overlay(image: np.ndarray, indices: np.ndarray, form: LabelFormat) -> Image.Image:
-    """The classes' colours over the image."""
-    picture = Image.fromarray((255 * backdrop(image)).round().astype(np.uint8))
-    return Image.blend(picture, Image.fromarray(form.palette[indices]), OPACITY)
+@contextmanager
+def drafted(
+    path: File, suffixes: tuple[str, ...], like: Image | None, overwrite: bool
+) -> Iterator[Path]:
+    """`written_whole`, once the path is known to be one that may be written."""
+    path = Path(path)
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"The output must end in {' or '.join(suffixes)}; got {path}.")
+    check_outputs([path], [like.path] if like and like.path else [], overwrite)
+    with written_whole(path) as draft:
+        yield draft
 
 
-def _as_text(text: str) -> str:
-    """Keep a spreadsheet from reading a name as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def _check_room(path: Path, like: Image) -> None:
+    suffix = path.suffix.lower()
+    if suffix not in TIFFS and (is_placed(like) or (like.pixel_size and suffix == ".png")):
+        raise ValueError(
+            f"{path.name} cannot hold the image's place or pixel size. End the name in .tif or, "
+            f"to do without, leave {setting('like')} out."
+        )
 
 
-def write_shares(path: Path, counts: dict[Path, np.ndarray], form: LabelFormat) -> None:
-    """``counts`` holds each image's pixels of each class, which leaves out missing ones."""
-    names = form.legend.names
-    # Excel reads accents rightly only after a byte order mark.
-    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
-        table = csv.writer(file)
-        table.writerow(["image", "class", "pixels", "share"])
-        for image, pixels in counts.items():
-            for number, n_pixels in zip(form.numbers, pixels.tolist(), strict=True):
-                title = _as_text(names[number]) if number in names else number
-                share = f"{n_pixels / pixels.sum():.6f}" if pixels.any() else ""
-                table.writerow([_as_text(image.name), title, n_pixels, share])
+def put_labels(path: Path, indices: Any, form: LabelFormat, like: Image) -> None:
+    """Write palette indices, which need only be sliceable."""
+    if path.suffix.lower() == ".png":
+        from ._formats.pillow import write_png
+
+        write_png(path, indices[:, :], form)
+    elif path.suffix.lower() == ".zarr":
+        from ._formats import zarr_writer
+
+        zarr_writer.write_labels(path, indices, form, like)
+    else:
+        from ._formats import tiff_writer
+
+        tiff_writer.write_labels(path, indices, form, like)
+
+
+def put_probabilities(path: Path, bands: Any, form: LabelFormat, like: Image) -> None:
+    if path.suffix.lower() == ".zarr":
+        from ._formats import zarr_writer
+
+        zarr_writer.write_bands(path, bands, form, like)
+    else:
+        from ._formats import tiff_writer
+
+        tiff_writer.write_bands(path, bands, form.titles, like)

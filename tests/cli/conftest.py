@@ -6,6 +6,7 @@ from sklearn.utils import Bunch
 from hmtseg_sklearn import BoundaryRefinementSegmenter
 from hmtseg_sklearn._cli import main
 from hmtseg_sklearn.datasets import load_textures, make_mosaic
+from hmtseg_sklearn.io import _raster, _streaming
 
 
 @pytest.fixture
@@ -40,6 +41,13 @@ def refused(hmtseg, tmp_path, capsys):
         return line
 
     return run
+
+
+@pytest.fixture
+def streams(monkeypatch):
+    """Make small tiled TIFFs stream, in several chunks."""
+    monkeypatch.setattr(_raster, "STREAM_PIXELS", 1000)
+    monkeypatch.setattr(_streaming, "CHUNK_ROW_BYTES", 1)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """The commands from end to end, and what they refuse to do to files."""
 
-import csv
 import subprocess
 import sys
 from pathlib import Path
@@ -10,13 +9,16 @@ import joblib
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from numpy.testing import assert_array_equal
 from PIL import Image
 from sklearn.pipeline import make_pipeline
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, HaarTransformer, metrics
-from hmtseg_sklearn._cli import main, predict
+from hmtseg_sklearn._cli import main
 from hmtseg_sklearn.datasets import load_textures, make_scribbles
+from hmtseg_sklearn.io import _batch
+from tests.files import read_table
 
 posix_names = pytest.mark.skipif(sys.platform == "win32", reason="Windows forbids < in a name")
 
@@ -29,11 +31,6 @@ def save(path, array):
 def save_patches(names):
     for name, texture in zip(names, load_textures().values(), strict=False):
         save(f"patches/{name}/1.png", texture[:64, :160])
-
-
-def read_table(path):
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_three_commands_give_what_python_gives(hmtseg, scene):
@@ -169,7 +166,7 @@ def test_a_write_that_fails_halfway_keeps_the_earlier_file(hmtseg, refused, scen
     save("a.png", scene.image)
     command = ("predict", scene.model, "a.png", "-o", "out", "--overwrite", "--probabilities")
     hmtseg(*command)
-    monkeypatch.setattr(predict, "write_labels", fill_disk)
+    monkeypatch.setattr(_batch, "put_labels", fill_disk)
     assert "No space" in refused(*command)
 
 
@@ -197,6 +194,7 @@ def test_the_help_warns_of_pickles(capsys, command):
 WITHOUT_EXTRAS = """
 import runpy, sys
 sys.modules.update(dict.fromkeys(["matplotlib", "dask", "distributed", "zarr", "pandas"]))
+sys.modules.update(dict.fromkeys(["pyogrio", "shapely"]))
 runpy.run_module("hmtseg_sklearn", run_name="__main__")
 """
 
@@ -211,8 +209,7 @@ def test_the_demo_runs_without_extras(tmp_path):
 
 
 def test_streaming_without_the_extra_says_what_to_install(refused, scene, monkeypatch):
-    Path("a.zarr").mkdir()
-    Path("a.zarr/zarr.json").touch()
+    zarr.create_array("a.zarr", data=scene.image)
     monkeypatch.setitem(sys.modules, "dask", None)
-    monkeypatch.delitem(sys.modules, "hmtseg_sklearn._cli.streaming", raising=False)
+    monkeypatch.delitem(sys.modules, "hmtseg_sklearn.io._streaming", raising=False)
     assert '".[dask]"' in refused("predict", scene.model, "a.zarr", "-o", "out")

@@ -8,14 +8,13 @@ import imagecodecs
 import joblib
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 import zarr
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
-from hmtseg_sklearn.io import _lazy_arrays as lazy_arrays
-from hmtseg_sklearn.io import _rasters as rasters
-from hmtseg_sklearn.io._pixels import as_image, count_channels
+from hmtseg_sklearn import io
 
 GEO_TAGS = [
     (33550, "d", 3, (10.0, 10.0, 0.0), True),
@@ -26,8 +25,7 @@ GEO_TAGS = [
 
 
 def read(path):
-    raster = rasters.read_raster(Path(path))
-    return as_image(raster, count_channels([raster]))
+    return np.atleast_3d(io.read_image(path).pixels)
 
 
 def pillow(path, array, **options):
@@ -132,13 +130,6 @@ def test_transparent_pixels_are_missing(hmtseg, scene):
     assert_array_equal(np.asarray(Image.open("out/a.png").convert("RGBA"))[:, :, 3], alpha)
 
 
-@pytest.fixture
-def streams(monkeypatch):
-    """Make small tiled TIFFs stream, in several chunks."""
-    monkeypatch.setattr(rasters, "STREAM_PIXELS", 1000)
-    monkeypatch.setattr(lazy_arrays, "CHUNK_ROW_BYTES", 1)
-
-
 @pytest.mark.parametrize("tile", [None, (64, 64)], ids=["in memory", "streamed"])
 @pytest.mark.parametrize("marked_by", ["value", "mask"])
 def test_a_geotiff_gives_a_geotiff(hmtseg, scene, streams, tile, marked_by):
@@ -159,10 +150,10 @@ def test_a_geotiff_gives_a_geotiff(hmtseg, scene, streams, tile, marked_by):
     [probabilities] = scene.segmenter.predict_proba([masked])
     np.testing.assert_allclose(tifffile.imread("out/probabilities/a.tif"), probabilities, atol=1e-3)
     for path, missing in [("out/a.tif", "255"), ("out/probabilities/a.tif", "nan")]:
-        with tifffile.TiffFile(path) as tiff:
-            tags = tiff.pages.first.tags
-            assert [tags[code].value for code, *_ in GEO_TAGS] == [tag[3] for tag in GEO_TAGS]
-            assert tags[42113].value == missing
+        with rasterio.open(path) as written, rasterio.open("a.tif") as source:
+            assert (written.crs, written.transform) == (source.crs, source.transform)
+            assert written.crs.to_epsg() == 32633
+            assert f"{written.nodata:g}" == missing
     assert Image.open("out/overlays/a.png").size == image.shape[::-1]
     assert f"a.tif,1,{(labels == 1).sum()}," in Path("out/shares.csv").read_text()
     assert "100.00%" in hmtseg("score", scene.model, "a.tif", "--masks", "out")
@@ -178,8 +169,8 @@ def test_zarr_stores_stream_into_zarr_stores(hmtseg, refused, scene, streams):
     group.attrs["multiscales"] = [{"axes": axes, "datasets": [{"path": "0"}]}]
     hmtseg("predict", scene.model, "in", "-o", "out")
     hmtseg("predict", scene.model, "in", "-o", "out", "--overwrite")
-    for name in ("plain", "ome"):
-        assert_array_equal(zarr.open(f"out/{name}.zarr")[:], scene.segmenter.predict([image])[0])
+    for labels in (zarr.open("out/plain.zarr")[:], zarr.open("out/ome.zarr/0")[0, 0]):
+        assert_array_equal(labels, scene.segmenter.predict([image])[0])
     for output in ("in", "in/plain.zarr/labels"):
         assert "input" in refused("predict", scene.model, "in", "-o", output, "--overwrite")
 

@@ -1,7 +1,5 @@
 """Masks, as users paint them, give the classes that they meant."""
 
-from pathlib import Path
-
 import joblib
 import numpy as np
 import pytest
@@ -9,9 +7,8 @@ import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
+from hmtseg_sklearn import io
 from hmtseg_sklearn.datasets import make_scribbles
-from hmtseg_sklearn.io._legend import Legend
-from hmtseg_sklearn.io._masks import number_masks, read_mask
 
 COLORS = np.array([(0, 0, 0), (200, 30, 30), (20, 20, 250), (155, 155, 155)], np.uint8)
 FIT = ("fit", "a.png", "--masks", "mask.png", "-o", "model")
@@ -29,7 +26,7 @@ def save_palette(path, indices, colors):
 
 
 def numbers(*paths):
-    return number_masks([read_mask(Path(path)) for path in paths], Legend(), [], "auto")[0]
+    return io.read_masks(paths, [None] * len(paths)).masks
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i4", "i8", "f4", "bool"])

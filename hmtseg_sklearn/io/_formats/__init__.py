@@ -1,0 +1,38 @@
+"""A module for each library that decodes or encodes files, and the choice among them."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from .._folders import is_store
+from .._raster import Raster, check_size, reading
+
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+@contextmanager
+def open_raster(path: Path) -> Iterator[Raster]:
+    """Read a file's header, and keep it open for its values."""
+    if not path.exists():
+        raise ValueError(f"{path} does not exist.")
+    with ExitStack() as stack:
+        with reading(path):
+            raster = _open(path, stack)
+            check_size(raster.values.shape, raster.streamed)
+        yield raster
+
+
+def _open(path: Path, stack: ExitStack) -> Raster:
+    if is_store(path):
+        from .zarr import open_store
+
+        return open_store(path)
+    with path.open("rb") as file:
+        start = file.read(16)
+    if start[:4] in _TIFF_STARTS:
+        from .tiff import open_tiff
+
+        return open_tiff(path, stack)
+    from .pillow import open_picture
+
+    return open_picture(path, start, stack)

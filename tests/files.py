@@ -1,0 +1,57 @@
+"""Writing test files as other programs do, and reading tables."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import tifffile
+
+UTM = "EPSG:32633"
+GRID = rasterio.Affine(10, 0, 5e5, 0, -10, 4e6)
+
+
+def geotiff(path, array, crs=UTM, transform=GRID, attributes=None, **options):
+    bands = np.moveaxis(np.atleast_3d(array), 2, 0)
+    size = dict(zip(["count", "height", "width"], bands.shape, strict=True))
+    options = {"driver": "GTiff", "crs": crs, "transform": transform, **size, **options}
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with rasterio.open(path, "w", dtype=bands.dtype, **options) as file:
+        file.write(bands)
+        for name, value in (attributes or {}).items():
+            setattr(file, name, value)
+
+
+def fiji(path, array, micrometres=0.5, **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    resolution = 1 / micrometres, 1 / micrometres
+    metadata = {"unit": "micron"}
+    tifffile.imwrite(path, array, imagej=True, resolution=resolution, metadata=metadata, **options)
+
+
+def ome_tiff(path, array, names=None, micrometres=None, **options):
+    metadata = {"axes": "CYX"} | ({"Channel": {"Name": names}} if names else {})
+    if micrometres:
+        metadata |= {"PhysicalSizeX": micrometres, "PhysicalSizeY": micrometres}
+    planes = np.moveaxis(np.atleast_3d(array), 2, 0)
+    tifffile.imwrite(path, planes, ome=True, photometric="minisblack", metadata=metadata, **options)
+
+
+def box(left, top, right, bottom):
+    ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+    return {"type": "Polygon", "coordinates": [ring]}
+
+
+def features(pairs):
+    return [{"type": "Feature", "geometry": shape, "properties": fields} for shape, fields in pairs]
+
+
+def geojson(path, pairs, **members):
+    content = {"type": "FeatureCollection", "features": features(pairs), **members}
+    Path(path).write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
+
+
+def read_table(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
