@@ -54,10 +54,11 @@ def test_a_window_is_that_part_of_the_whole(shape):
 
 def test_enlarging_keeps_a_wave_and_reducing_takes_means():
     def wave(n):
-        return np.sin(2 * np.pi * 10 * (np.arange(n) + 0.5) / n)[None, :, None]
+        """The mean of a sine over each of n pixels."""
+        return (np.sinc(10 / n) * np.sin(20 * np.pi * (np.arange(n) + 0.5) / n))[None, :, None]
 
     assert_allclose(
-        resample(wave(60), (1, 150), whole((1, 150)))[:, 12:-12], wave(150)[:, 12:-12], atol=0.01
+        resample(wave(60), (1, 150), whole((1, 150)))[:, 30:-30], wave(150)[:, 30:-30], atol=0.01
     )
     means = BANDS.reshape(16, 4, 32, 3, 2).mean(axis=(1, 3))
     assert_allclose(resample(BANDS, (16, 32), whole((16, 32))), means, atol=1e-4)
@@ -78,3 +79,10 @@ def test_an_image_as_a_plain_array_keeps_its_holes():
     for options in ({"pixel_size": "1um"}, {"pixel_size": 0}, {"channel_names": ["a", "A"]}):
         with pytest.raises(ValueError, match=next(iter(options))):
             Image(BANDS, **options)
+
+
+@pytest.mark.parametrize("shape", [(23, 31), (150, 217)])
+def test_a_hole_leaves_no_mark_on_its_surroundings(shape):
+    image = np.full((64, 96, 1), 1000.0)
+    image[16:48, 32:80] = np.nan
+    assert_allclose(resample(image, shape, whole(shape)).compressed(), 1000)

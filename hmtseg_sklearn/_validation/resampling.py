@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._grid.missing import FILL_LEVELS, fill_missing, missing_pixels
-from .._grid.tiles import Window, make_tile, make_tiles
+from .._grid.missing import missing_pixels
+from .._grid.tiles import Window, make_tiles
 
-LOBES = 4  # of the Lanczos kernel: a shorter one blurs the finest texture more
+LOBES = 12  # of the windowed sinc: a shorter one blurs the finest texture more
 BLOCK = 1024
 
 
@@ -21,18 +21,31 @@ def blocks(shape: tuple[int, ...], side: int = BLOCK) -> list[Window]:
     return [tile.core for tile in make_tiles(shape, side, 0, 1)]
 
 
-def _taps(n_from: int, n_to: int, part: slice, by_area: bool) -> tuple[np.ndarray, np.ndarray]:
-    """For each new pixel in ``part``, the old pixels that it reads, and their weights."""
-    step, new = n_from / n_to, np.arange(part.start, part.stop)[:, None]
-    if by_area:  # as a sensor with larger pixels would see it
-        old = new * n_from // n_to + np.arange(int(np.ceil(step)) + 1)
-        # Whole numbers, so that pixels which only touch have no weight at all.
-        ends = np.minimum((old + 1) * n_to, (new + 1) * n_from)
-        weights = (ends - np.maximum(old * n_to, new * n_from)).clip(0)
+def _taps(n_from: int, n_to: int, part: slice, lobes: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each new pixel in ``part``, the old pixels that it reads, and their weights.
+
+    A pixel is the mean of the scene over its area, so the running sum of the pixels is known at
+    their edges. That is interpolated to the new edges, and differenced. Interpolating the pixels
+    themselves would blur a texture, by adding one pixel's area to the other's. With no ``lobes``,
+    the weights are the areas that the pixels share.
+    """
+    new = np.arange(part.start, part.stop + 1)[:, None]
+    first, fraction = new * n_from // n_to, new * n_from % n_to / n_to
+    if lobes:
+        offsets = np.arange(1 - lobes, lobes + 1) - fraction
+        kernel = np.sinc(offsets) * np.cos(np.pi / 2 * offsets / lobes) ** 2
+        # An old pixel is in the running sum at every edge after it.
+        shares = 1 - np.cumsum(kernel, axis=1)[:, :-1] / kernel.sum(axis=1, keepdims=True)
     else:
-        centres = (new + 0.5) * step - 0.5
-        old = np.floor(centres).astype(int) + np.arange(1 - LOBES, LOBES + 1)
-        weights = np.sinc(old - centres) * np.sinc((old - centres) / LOBES)
+        shares = fraction
+    starts = first - max(lobes - 1, 0)
+    shares = np.pad(shares, [(0, 0), (1, 1)], constant_values=[(0, 0), (1, 0)])
+    old = starts[:-1] + np.arange(-(-n_from // n_to) + shares.shape[1] - 2)
+    before, after = (
+        np.take_along_axis(shares[edges], (old - starts[edges] + 1).clip(0, shares.shape[1] - 1), 1)
+        for edges in (slice(None, -1), slice(1, None))
+    )
+    weights = after - before
     return old.clip(0, n_from - 1), weights / weights.sum(axis=1, keepdims=True)
 
 
@@ -51,24 +64,27 @@ def resample(image: Any, shape: tuple[int, ...], window: Window) -> np.ndarray:
     ``image`` need only be sliceable. A new pixel is missing if all that it covers is.
     """
     axes = list(zip(image.shape, shape[:2], window, strict=False))
-    taps = [_taps(n_from, n_to, part, by_area=n_to <= n_from) for n_from, n_to, part in axes]
-    areas = [_taps(*axis, by_area=True) for axis in axes]
+    taps = [_taps(*axis, LOBES) for axis in axes]
+    areas = [_taps(*axis, lobes=0) for axis in axes]
     rows, columns = (slice(int(old.min()), int(old.max()) + 1) for old, _ in taps)
-    at = make_tile((rows, columns), image.shape, 1, 2**FILL_LEVELS).outer
-    source = image[at]
+    at, source = (rows, columns), image[rows, columns]
     exact = np.result_type(source.dtype, np.float32)
     planes = np.moveaxis(np.ma.getdata(source), 2, 0).astype(exact, order="C")
-    missing = missing_pixels(source)
-    if missing is not None:
-        fill_missing(planes, missing)
+    if (missing := missing_pixels(source)) is not None:
+        planes[:, missing] = 0
     pixels = np.stack([_apply(plane, taps, at) for plane in planes], axis=2)
+    if missing is not None:
+        # Missing neighbours count as the mean of what is present under the new pixel.
+        covered = _apply((~missing).astype(exact), areas, at)
+        lacking = _apply(missing.astype(exact), taps, at) / np.where(covered > 0, covered, 1)
+        pixels += np.stack([lacking * _apply(plane, areas, at) for plane in planes], axis=2)
     if source.dtype.kind in "iu":
         limits = np.iinfo(source.dtype)
         pixels = pixels.round().clip(limits.min, limits.max)
     pixels = (pixels > 0.5) if source.dtype == bool else pixels.astype(source.dtype, copy=False)
     if missing is None:
         return pixels
-    return with_missing(pixels, _apply((~missing).astype(np.float32), areas, at) == 0)
+    return with_missing(pixels, covered == 0)
 
 
 def with_missing(pixels: np.ndarray, missing: np.ndarray) -> np.ndarray:

@@ -182,7 +182,7 @@ def _named(error: Exception, path: Path) -> Exception:
 
 def _plan(job: _Job, path: Path) -> dict[str, Path]:
     """From the header alone: an image's outputs, or why it cannot have them."""
-    with open_raster(path) as raster:
+    with open_raster(path, glance=True) as raster:
         like = job.reading.header(raster)
     if job.outputs & {"objects", "polygons"}:
         measure.check_object_limit(like.shape)

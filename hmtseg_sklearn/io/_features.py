@@ -4,6 +4,7 @@ import json
 import unicodedata
 import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import shapely
 
 from .._colors import Color
 from .._validation.wording import setting
+from ._folders import version
 from ._raster import Refused, reading
 
 MAX_JSON_BYTES = 2**26
@@ -42,6 +44,15 @@ class _Table(NamedTuple):
 
 def read_layers(path: Path, class_field: str | None) -> list[Layer]:
     """The layers that have the field, or all of them if it is None."""
+    with reading(path, "shapes"):
+        # An edit may reach only a shapefile's table or CRS, or a GeoPackage's journal.
+        parts = [path.with_suffix(end) for end in (".dbf", ".prj", ".DBF", ".PRJ", ".gpkg-wal")]
+        versions = (version(path), *(version(part) for part in parts if part.exists()))
+    return _read_layers(path, class_field, versions)
+
+
+@lru_cache(maxsize=1)  # one file may label a great many images
+def _read_layers(path: Path, class_field: str | None, _versions: Any) -> list[Layer]:
     start = _STARTS.get(path.suffix.lower())
     with reading(path, "shapes"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # GDAL's remarks precede an error of ours

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,7 +16,8 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".webp", "
 SHAPE_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
 # What GDAL keeps beside a file, and would apply to another that took its name.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
-_MASK_ENDING = re.compile(r"[-_ .](masks?|labels?|truth|scribbles|regions?|roi)$")
+_MASK_ENDING = re.compile(r"[-_ .](masks?|labels?|truth|scribbles)$")
+_REGION_ENDING = re.compile(r"[-_ .](masks?|regions?|roi)$")
 
 
 def is_shapes(path: Path) -> bool:
@@ -94,7 +96,7 @@ def _are_on_the_map(paths: Sequence[Path]) -> bool:
 
     for path in paths:
         if not is_shapes(path):
-            with open_raster(path) as raster:
+            with open_raster(path, glance=True) as raster:
                 if raster.header.transform is None:
                     return False
     return True
@@ -118,14 +120,21 @@ def pair_with_masks(images: Any, masks: Any) -> dict[Path, Path]:
     images = list_images(images)
     masks = list({x.resolve(): x for x in _members(_as_paths(masks), _masks_in)}.values())
     others = [image for image in images if not image.samefile(masks[0])]
-    if named and len(masks) == 1 and others:
-        shared = len(others) == 1 or _are_on_the_map([*masks, *others])
-        if shared:
-            return dict.fromkeys(others, masks[0])
+    single = named and len(masks) == 1 and others
+    if single and (len(others) == 1 or _are_on_the_map([*masks, *others])):
+        return dict.fromkeys(others, masks[0])
+    return _match(images, _by_name(masks, _MASK_ENDING))
+
+
+def _by_name(masks: list[Path], ending: re.Pattern[str]) -> dict[str, list[Path]]:
     candidates: dict[str, list[Path]] = {}
     for mask in masks:
-        for name in {_name(mask), _bare_name(mask)}:
+        for name in {_name(mask), ending.sub("", _name(mask))}:
             candidates.setdefault(name, []).append(mask)
+    return candidates
+
+
+def _match(images: list[Path], candidates: dict[str, list[Path]]) -> dict[Path, Path]:
     matches = {
         image: [mask for mask in candidates.get(_name(image), []) if not mask.samefile(image)]
         for image in images
@@ -144,7 +153,20 @@ def pair_with_masks(images: Any, masks: Any) -> dict[Path, Path]:
 
 def region_of(image: Path, region: Path) -> Path:
     """One file serves every image; a folder has a file for each."""
-    return pair_with_masks(image, region)[image] if _is_folder(region) else region
+    if not _is_folder(region):
+        return region
+    return _match([image], _regions_in(region, version(region)))[image]
+
+
+@lru_cache(maxsize=1)  # every image of a batch asks
+def _regions_in(folder: Path, _version: Any) -> dict[str, list[Path]]:
+    return _by_name(_masks_in(folder), _REGION_ENDING)
+
+
+def version(path: Path) -> tuple[Any, ...]:
+    """What changes when a file, or a folder's list of files, does."""
+    status = path.stat()
+    return path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _bare_name(mask: Path) -> str:

@@ -34,6 +34,7 @@ class MaskFile:
     legend: Legend = field(default_factory=Legend)
     name_colors: dict[str, Color] = field(default_factory=dict)
     explicit: bool = False  # no value can be a background: it is a prediction, or shapes
+    dense: bool = False  # the file itself leaves no pixel unlabelled
 
 
 def read_mask_file(path: Path, like: Image | None, class_field: str) -> MaskFile:
@@ -85,7 +86,7 @@ def _decode(raster: Raster, values: np.ndarray, mask: MaskFile) -> np.ndarray:
     if not (notes and set(indices) <= set(notes.numbers)):
         _refuse_shades(raster, places, found, in_color=n_bits > 0)
 
-    mask.entries, mask.explicit = indices, bool(notes)
+    mask.entries, mask.explicit, mask.dense = indices, bool(notes), not unlabelled.any()
     if n_bits:
         shifts, top = (2 * n_bits, n_bits, 0), 2**n_bits - 1
         mask.entries = [tuple(packed >> shift & top for shift in shifts) for packed in indices]

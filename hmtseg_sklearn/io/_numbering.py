@@ -27,7 +27,9 @@ class Masks(NamedTuple):
     ignore_label: Any
 
 
-def read_mask(path: File, like: Any = None, *, class_field: str = "class") -> np.ndarray:
+def read_mask(
+    path: File, like: Any = None, *, class_field: str = "class", ignore_label: Any = "auto"
+) -> np.ndarray:
     """Read a mask, or shapes, as labels on an image's grid.
 
     Parameters
@@ -38,6 +40,9 @@ def read_mask(path: File, like: Any = None, *, class_field: str = "class") -> np
         The image that is labelled. Shapes need it, and a georeferenced mask is aligned to it.
     class_field : str, default="class"
         The field of the shapes that holds their class. QuPath's classes are found without it.
+    ignore_label : label, "auto" or None, default="auto"
+        A label to mask as unlabelled. ``"auto"`` refuses a mask that looks like scribbles on 0 or
+        255 and covers only part of the image, since a segmenter could no longer tell.
 
     Returns
     -------
@@ -48,7 +53,20 @@ def read_mask(path: File, like: Any = None, *, class_field: str = "class") -> np
     """
     file = read_mask_file(Path(path), as_like(like), class_field)
     labels = [color_number(x) if isinstance(x, tuple) else x for x in file.entries]
-    return _spread(file, list(map(file.legend.title, labels)) if file.legend.names else labels)
+    mask = _spread(file, list(map(file.legend.title, labels)) if file.legend.names else labels)
+    if is_auto(ignore_label):
+        _refuse_hidden_background([file], [mask])
+    elif ignore_label is not None:
+        mask[np.ma.getdata(mask) == ignore_label] = np.ma.masked
+    return mask
+
+
+def _refuse_hidden_background(files: Sequence[MaskFile], masks: Sequence[np.ndarray]) -> None:
+    """Judge painted masks by their own pixels, where the image reaches beyond them."""
+    pairs = [(file, mask) for file, mask in zip(files, masks, strict=True) if not file.explicit]
+    if pairs and all(file.dense for file, _ in pairs) and any(map(np.ma.is_masked, masks)):
+        covered = [np.ma.compressed(mask)[None] for _, mask in pairs]
+        check_targets(covered, [part.shape for part in covered], "auto", training=True)
 
 
 def read_masks(
@@ -114,7 +132,10 @@ class MaskSet:
         if is_auto(ignore_label) and all(file.explicit for file in self.files):
             ignore_label = None  # however much of them one class covers
         if form is None:
-            return _number(self.files, Legend(), [], ignore_label)
+            result = _number(self.files, Legend(), [], ignore_label)
+            if is_auto(ignore_label):
+                _refuse_hidden_background(self.files, result.masks)
+            return result
         # Colours are those of the training masks or, failing that, of the model's label images.
         known = form.legend
         if any(entry in form.colors.values() for file in self.files for entry in file.entries):

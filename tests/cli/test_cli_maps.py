@@ -109,6 +109,19 @@ def test_a_mask_on_another_grid_is_aligned(refused, scene):
     assert "far.tif lies wholly outside a.tif" in line
 
 
+def test_scribbles_on_part_of_an_image_still_ask_for_their_background(hmtseg, refused, scene):
+    geotiff("a.tif", scene.image)
+    strokes = np.zeros((60, 60), np.uint8)
+    strokes[10:13], strokes[40:43] = 1, 2
+    geotiff("mask.tif", strokes)
+    command = ("fit", "a.tif", "--masks", "mask.tif", "-o", "model")
+    assert "--ignore-label 0" in refused(*command)
+    assert "2 class(es)" in hmtseg(*command, "--ignore-label", 0)
+    with pytest.raises(ValueError, match="ignore_label=0"):
+        io.read_mask("mask.tif", like=io.read_image("a.tif"))
+    assert io.read_mask("mask.tif", like=io.read_image("a.tif"), ignore_label=0).count() == 360
+
+
 def test_a_crop_keeps_its_place(scene):
     geotiff("a.tif", scene.image)
     geotiff("mask.tif", scene.truth)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import ndimage
 
-from hmtseg_sklearn import io
+from hmtseg_sklearn import BoundaryRefinementSegmenter, io
 from tests.files import fiji, ome_tiff, read_table
 
 pytestmark = pytest.mark.usefixtures("hmtseg")
@@ -60,6 +60,21 @@ def test_results_keep_the_pixel_size(hmtseg, scene, name, write):
     assert_array_equal(mask.astype(int).filled(-1), scene.segmenter.predict([holed])[0])
     for row in read_table("out/shares.csv"):
         assert (float(row["area"]), row["unit"]) == (pytest.approx(int(row["pixels"]) / 4), "µm²")
+
+
+@pytest.mark.parametrize("name", ["b.tif", "b.ome.tif", "b.ome.zarr"])
+def test_class_names_stay_text_in_calibrated_files(scene, name):
+    names = ['"/><b>&amp;', "=1+1\nunit=km", "日本 é"]
+    labels = np.array(names)[scene.truth - 1]
+    model = BoundaryRefinementSegmenter().fit([scene.image], [labels])
+    image = io.Image(scene.image, pixel_size=(3e-9, 2e-9))
+    io.write_labels(name, labels, like=image, model=model)
+    io.write_probabilities(f"p{name}", model.predict_proba([image])[0], like=image, model=model)
+    assert_array_equal(io.read_mask(name), labels)
+    bands = io.read_image(f"p{name}")
+    assert bands.pixel_size == pytest.approx(image.pixel_size)
+    found = bands.channel_names or tifffile.TiffFile(f"p{name}").imagej_metadata["Labels"]
+    assert [text.split() for text in found] == [text.split() for text in names]
 
 
 def test_dots_per_inch_are_no_pixel_size(scene):
@@ -143,7 +158,8 @@ def test_ome_zarr_gives_ome_zarr_labels(hmtseg, scene, zarr_format):
     assert written.get("version", pyramid.get("version")) == {2: "0.4", 3: "0.5"}[zarr_format]
     scale, shift = pyramid["datasets"][1]["coordinateTransformations"]
     assert (scale["scale"], shift["translation"]) == ([1000, 500], [7, 8])
-    assert [x["label-value"] for x in written["image-label"]["properties"]] == [1, 2, 3]
+    for entries in (written["image-label"][key] for key in ("colors", "properties")):
+        assert [entry["label-value"] for entry in entries] == [1, 2, 3, 255]
     assert_array_equal(labels["0"][:], scene.labels)
     assert_array_equal(labels["1"][:], scene.labels[1::2, 1::2])
     assert_array_equal(bands["0"][:].argmax(axis=0) + 1, scene.labels)

@@ -11,18 +11,21 @@ _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 @contextmanager
-def open_raster(path: Path) -> Iterator[Raster]:
-    """Read a file's header, and keep it open for its values."""
+def open_raster(path: Path, glance: bool = False) -> Iterator[Raster]:
+    """Read a file's header, and keep it open for its values.
+
+    A PNG may keep part of its header after its pixels. A ``glance`` does not decode them for it.
+    """
     if not path.exists():
         raise ValueError(f"{path} does not exist.")
     with ExitStack() as stack:
         with reading(path):
-            raster = _open(path, stack)
+            raster = _open(path, stack, glance)
             check_size(raster.values.shape, raster.streamed)
         yield raster
 
 
-def _open(path: Path, stack: ExitStack) -> Raster:
+def _open(path: Path, stack: ExitStack, glance: bool) -> Raster:
     if is_store(path):
         from .zarr import open_store
 
@@ -35,4 +38,4 @@ def _open(path: Path, stack: ExitStack) -> Raster:
         return open_tiff(path, stack)
     from .pillow import open_picture
 
-    return open_picture(path, start, stack)
+    return open_picture(path, start, stack, glance)

@@ -57,7 +57,7 @@ def decoded(picture: Any) -> Lazy:
     return arranged(once(load), shape, np.dtype(layout.typestr), "YXS")
 
 
-def open_picture(path: Path, start: bytes, stack: ExitStack) -> Raster:
+def open_picture(path: Path, start: bytes, stack: ExitStack, glance: bool) -> Raster:
     picture = stack.enter_context(_identify(path, start))
     check_size((picture.height, picture.width), streamed=False)
     # The later frames of an MPO, which is what phones save as JPEG, are previews.
@@ -78,14 +78,13 @@ def open_picture(path: Path, start: bytes, stack: ExitStack) -> Raster:
     )
     if codec == "ppm_plain" and picture.mode != "1":
         raster.values = _unscaled(raster.values, picture.mode, int(layout[-1]))
-    # A PNG's EXIF may follow its pixels, so this can decode them.
-    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    orientation = 1 if glance else picture.getexif().get(ExifTags.Base.Orientation, 1)
     raster.notes = picture.info.get(NOTES_KEY, "")
-    if picture.mode == "P":
+    if picture.mode == "P" and not glance:
         picture.apply_transparency()
         entries = np.array(picture.getpalette("RGBA"), np.uint8).reshape(-1, 4)
         raster.palette = np.pad(entries, [(0, 256 - len(entries)), (0, 0)])
-    if kind in _DRIVERS and (stored or gdal.has_sidecar(path)):
+    if kind in _DRIVERS and ((stored and not glance) or gdal.has_sidecar(path)):
         gdal.take_over(raster, _DRIVERS[kind])
     if not is_placed(raster.header):
         raster.values = turned(raster.values, orientation)

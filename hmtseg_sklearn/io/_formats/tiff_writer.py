@@ -26,6 +26,12 @@ def _tiles(array: Any, planar: bool) -> Iterator[np.ndarray]:
         yield array[row : row + TILE, column : column + TILE][:, :, *band]
 
 
+def _compression(array: Any) -> dict[str, Any]:
+    # Floats hardly shrink, however long one tries.
+    effort = {"compressionargs": {"level": 1}} if array.dtype.kind == "f" else {}
+    return {"compression": "zlib", **effort}
+
+
 def _write_tiled(path: Path, array: Any, planar: bool = False, **options: Any) -> None:
     """Write tile by tile, so that ``array`` may be larger than memory."""
     tifffile.imwrite(
@@ -34,7 +40,7 @@ def _write_tiled(path: Path, array: Any, planar: bool = False, **options: Any) -
         shape=(array.shape[2], *array.shape[:2]) if planar else array.shape,
         dtype=array.dtype,
         tile=(TILE, TILE),
-        compression="zlib",
+        **_compression(array),
         bigtiff=prod(array.shape) * array.dtype.itemsize > 2**31,
         buffersize=2**25,
         **options,
@@ -57,7 +63,7 @@ def _write_calibrated(
         return
     metadata |= {"unit": "um"} | ({"Labels": names, "mode": "grayscale"} if names else {})
     pixels = np.moveaxis(array[:, :], 2, 0) if names else array[:, :]
-    options |= {"resolution": (1 / across, 1 / down), "compression": "zlib"}
+    options |= {"resolution": (1 / across, 1 / down), **_compression(array)}
     tifffile.imwrite(path, pixels, imagej=True, metadata=metadata, **options)
 
 

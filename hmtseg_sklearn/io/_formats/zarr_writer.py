@@ -132,7 +132,8 @@ def write_labels(path: Path, indices: Any, form: LabelFormat, like: Image) -> No
     label = {
         "colors": [{"label-value": index, "rgba": [*color, 255]} for index, _, color in key]
         + [{"label-value": form.missing_index, "rgba": [0, 0, 0, 0]}],
-        "properties": [{"label-value": index, "class": title} for index, title, _ in key],
+        "properties": [{"label-value": index, "class": title} for index, title, _ in key]
+        + [{"label-value": form.missing_index, "missing": True}],
     }
     _write(path, indices, like, {"image-label": label}).attrs[NOTES_KEY] = form.notes
 
