@@ -45,6 +45,14 @@ def test_a_transparent_entry_or_colour_is_missing_or_unlabelled(scene, mode):
     assert_array_equal(io.read_mask("a.png").mask, values == 120)
 
 
+def test_a_two_level_picture_with_a_transparent_level(scene):
+    Image.fromarray(scene.truth == 1).save("a.png", transparency=1)
+    clear = np.asarray(Image.open("a.png").convert("LA"))[:, :, 1] == 0
+    assert_array_equal(clear, scene.truth == 1)
+    assert_array_equal(missing("a.png"), clear)
+    assert_array_equal(io.read_mask("a.png").mask, clear)
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
 def test_a_cut_out_with_a_soft_edge(name):
     disc = np.hypot(*np.ogrid[-32:32, -40:40]) < 25
@@ -144,6 +152,13 @@ def test_a_thumbnail_is_passed_over(scene, thumbnail_first):
         for page in pages[::-1] if thumbnail_first else pages:
             file.write(page, metadata=None)
     assert_array_equal(pixels("a.tif"), scene.image)
+
+
+def test_smaller_pages_are_not_all_thumbnails(scene):
+    pages = [Image.fromarray(scene.image[::step, ::step]) for step in (4, 4, 1)]
+    pages[0].save("a.tif", save_all=True, append_images=pages[1:])
+    with pytest.raises(ValueError, match="pages"):
+        io.read_image("a.tif")
 
 
 def test_a_grey_palette_with_a_coloured_caption_is_grey(hmtseg, scene):

@@ -70,7 +70,7 @@ def open_picture(path: Path, start: bytes, stack: ExitStack, glance: bool) -> Ra
     codec, _, _, layout = picture.tile[0] if picture.tile else ("", "", "", "")
     stored = codec == "ppm" or (
         kind == "PNG"
-        and picture.mode != "P"
+        and picture.mode not in ("P", "1")
         and (
             layout in ("L;2", "L;4", "LA;16B", "RGB;16B", "RGBA;16B")
             or "transparency" in picture.info
@@ -84,6 +84,9 @@ def open_picture(path: Path, start: bytes, stack: ExitStack, glance: bool) -> Ra
         picture.apply_transparency()
         entries = np.array(picture.getpalette("RGBA"), np.uint8).reshape(-1, 4)
         raster.palette = np.pad(entries, [(0, 256 - len(entries)), (0, 0)])
+    if picture.mode == "1" and "transparency" in picture.info:
+        raster.palette = np.array([[0, 0, 0, 255], [255, 255, 255, 255]], np.uint8)
+        raster.palette[int(picture.info["transparency"] > 0), 3] = 0
     if kind in _DRIVERS and ((stored and not glance) or gdal.has_sidecar(path)):
         gdal.take_over(raster, _DRIVERS[kind])
     if not is_placed(raster.header):

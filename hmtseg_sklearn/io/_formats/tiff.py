@@ -19,24 +19,28 @@ from .pillow import decoded, once
 # Pixel scale, tie points, transformation, geokeys, GDAL's metadata and no-data, and RPCs.
 GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 THUMBNAIL_SIDE = 256
+THUMBNAIL_RATIO = 4
+_PREVIEW_NAMES = ("thumbnail", "label", "macro", "overview")
 
 
-def _is_preview(series: Any, main: Any) -> bool:
-    page = series.keyframe
-    if page.is_reduced or series.name.lower() in ("thumbnail", "label", "macro", "overview"):
-        return True
-    sides = np.array([page.imagelength, page.imagewidth])
+def _is_marked_preview(series: Any) -> bool:
+    return series.keyframe.is_reduced or series.name.lower() in _PREVIEW_NAMES
+
+
+def _is_thumbnail(series: Any, main: Any) -> bool:
+    """Whether an unmarked page is much smaller than the image, and tiny or of its proportions."""
+    sides = np.array([series.keyframe.imagelength, series.keyframe.imagewidth])
     down, across = np.divide([main.keyframe.imagelength, main.keyframe.imagewidth], sides)
-    same_view = min(down, across) >= 2 and abs(down / across - 1) < 0.1
-    return same_view or (min(down, across) >= 4 and sides.max() <= THUMBNAIL_SIDE)
+    alike = abs(down / across - 1) < 0.1 or sides.max() <= THUMBNAIL_SIDE
+    return len(series.pages) == 1 and min(down, across) >= THUMBNAIL_RATIO and alike
 
 
 def _main_series(tiff: tifffile.TiffFile) -> Any:
     images = [series for series in tiff.series if not series.keyframe.is_mask]
     main = max(images, key=lambda series: series.keyframe.imagelength * series.keyframe.imagewidth)
-    others = [series for series in images if series is not main and not _is_preview(series, main)]
-    if others:
-        raise Refused(f"holds {len(others) + 1} pages; save each as a file of its own.")
+    others = [series for series in images if series is not main and not _is_marked_preview(series)]
+    if not all(_is_thumbnail(series, main) for series in others):
+        raise Refused(f"holds {len(others) + 1} kinds of pages; save each as a file of its own.")
     return main
 
 
