@@ -12,7 +12,7 @@ from rasterio import CRS, Affine, Env, features, warp
 
 from .._colors import Color
 from .._grid.tiles import Window
-from .._validation.resampling import whole
+from .._validation.resampling import blocks, whole
 from .._validation.targets import MAX_CLASSES
 from .._validation.wording import setting
 from ..measure._ground import to_map
@@ -21,6 +21,7 @@ from ._features import Layer, read_layers
 from ._image import Image, is_placed
 from ._raster import Refused, reading
 
+BLOCK = 512
 MIN_SPAN = 2  # pixels; shapes that all lie within less are in degrees
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,8})(\.0+)?")
 
@@ -39,14 +40,24 @@ class Shapes:
 
     def burn(self, window: Window) -> np.ndarray:
         """Each pixel's place among the entries, or -1. A polygon takes the centres inside it."""
-        rows, columns = window
-        result = np.full((rows.stop - rows.start, columns.stop - columns.start), -1, np.int16)
-        box = shapely.box(columns.start, rows.start, columns.stop, rows.stop)
-        near = np.sort(self.tree.query(box))
-        if len(near):
-            pairs = zip(self.geometries[near], self.places[near].tolist(), strict=True)
-            transform = Affine(1, 0, columns.start, 0, 1, rows.start)
-            features.rasterize(pairs, out=result, transform=transform)
+        result = np.full([part.stop - part.start for part in window], -1, np.int16)
+        # GDAL looks at all of a polygon's edges for each row, so large ones are cut to blocks.
+        for block in blocks(result.shape, BLOCK):
+            top, left = (part.start + at.start for part, at in zip(block, window, strict=True))
+            part = result[block].copy()
+            box = shapely.box(left, top, left + part.shape[1], top + part.shape[0])
+            near = np.sort(self.tree.query(box))
+            shapes = self.geometries[near]
+            large = (shapely.get_num_coordinates(shapes) > BLOCK) & (shapely.area(shapes) > 0)
+            shapes[large] = shapely.clip_by_rect(shapes[large], *box.bounds)
+            pairs = [
+                (shape, place)
+                for shape, place in zip(shapes, self.places[near].tolist(), strict=True)
+                if not shape.is_empty
+            ]
+            if pairs:
+                transform = Affine.translation(left, top)
+                result[block] = features.rasterize(pairs, out=part, transform=transform)
         return result
 
 
@@ -96,6 +107,9 @@ def _simple_parts(geometries: np.ndarray, shape: tuple[int, ...]) -> tuple[np.nd
     bounds = shapely.bounds(parts)
     far = (np.abs(bounds) > 2 * max(shape)).any(axis=1)
     parts[far] = shapely.intersection(shapely.make_valid(parts[far]), frame)
+    # Freehand outlines often cross themselves, and could not be cut to blocks.
+    intricate = shapely.get_num_coordinates(parts) > BLOCK
+    parts[intricate] = shapely.make_valid(parts[intricate])
     owners = np.arange(len(parts))
     while (shapely.get_type_id(parts) > 3).any():
         parts, sources = shapely.get_parts(parts, return_index=True)

@@ -11,7 +11,6 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.callbacks import Callback
 from joblib import effective_n_jobs
 
 from .. import distributed
@@ -25,6 +24,7 @@ from ._formats.zarr_writer import TILE, Store
 from ._image import Image
 from ._legend import LabelFormat
 from ._raster import MAX_STREAMED_PIXELS, Lazy
+from ._strips import store_by_strips
 
 MAX_CHUNK = 4 * TILE
 CHUNK_ROW_BYTES = 2**27
@@ -88,7 +88,7 @@ def _conformed(image: Image, segmenter: Any) -> Lazy:
 
 
 @contextmanager
-def _threads(n_jobs: int | None, advance: Callable[[float], None]) -> Iterator[None]:
+def _threads(n_jobs: int | None) -> Iterator[None]:
     """Run Dask on threads that have all stopped on leaving, so none writes to a folder gone."""
     names = copy_context()
 
@@ -96,13 +96,9 @@ def _threads(n_jobs: int | None, advance: Callable[[float], None]) -> Iterator[N
         for variable, value in names.items():
             variable.set(value)
 
-    def report(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
-        n_done = len(state["finished"])
-        advance(n_done / (n_done + sum(len(state[k]) for k in ("ready", "waiting", "running"))))
-
     pool = ThreadPoolExecutor(effective_n_jobs(n_jobs), initializer=inherit_names)
     try:
-        with dask.config.set(scheduler="threads", pool=pool), Callback(posttask=report):
+        with dask.config.set(scheduler="threads", pool=pool):
             yield
     finally:
         pool.shutdown(cancel_futures=True)
@@ -127,20 +123,25 @@ def segment_streamed(
         labels = distributed.predict(model, pixels)
         results["labels"] = labels.map_blocks(form.encode, dtype=np.uint8)
 
-    def store(arrays: dict[str, da.Array], step: str) -> dict[str, Any]:
+    def store(arrays: dict[str, da.Array], step: str, start: float, end: float) -> dict[str, Any]:
         stores = {k: Store(stage / f"{step}-{k}", x.shape, x.dtype) for k, x in arrays.items()}
-        da.store(list(arrays.values()), list(stores.values()), lock=False)  # type: ignore
+        store_by_strips(
+            list(arrays.values()),
+            list(stores.values()),
+            lambda x: advance(start + x * (end - start)),
+        )
         return stores
 
-    with _threads(segmenter.n_jobs, advance):
-        stores = store(results, "model")
-        if pixels.shape[:2] == image.shape[:2]:
+    with _threads(segmenter.n_jobs):
+        same_grid = pixels.shape[:2] == image.shape[:2]
+        stores = store(results, "model", 0, 1 if same_grid else 0.9)
+        if same_grid:
             return stores
         missing = {"labels": form.missing_index, "probabilities": np.nan}
         for key, staged in stores.items():
             move = partial(to_input_grid, staged, image.pixels, missing[key])
             results[key] = _as_dask(_regridded(staged, image.shape, move))
-        return store(results, "input")
+        return store(results, "input", 0.9, 1)
 
 
 def preview(array: Any) -> np.ndarray:

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from numpy.testing import assert_array_equal
 from PIL import Image
 
 from hmtseg_sklearn import io, measure
-from hmtseg_sklearn.io import _polygons
+from hmtseg_sklearn.io import _polygons, _strips
 from tests.files import geotiff, read_table
 
 pytestmark = pytest.mark.usefixtures("hmtseg")
@@ -48,6 +49,18 @@ def test_progress_errors_and_cancelling(scene, streams):
     assert report.cancelled
     assert files_in("part") == ["a.png", "shares.csv"]
     assert {row["image"] for row in read_table("part/shares.csv")} == {"a.png"}
+
+
+def test_a_tall_image_is_streamed_in_strips_with_the_same_labels(scene, streams, monkeypatch):
+    image = np.tile(scene.image[:, :64], (40, 1))
+    zarr.create_array("a.zarr", data=image)
+    zarr.create_array("dim.zarr", data=image / 255)
+    monkeypatch.setattr(_strips, "STRIP", 1024)
+    report = io.segment_files(scene.segmenter, ".", "out", outputs=["probabilities"])
+    assert "check_range" in str(report.failed[Path("dim.zarr")])
+    assert_array_equal(zarr.open("out/a.zarr")[:], scene.segmenter.predict([image])[0])
+    bands = zarr.open("out/probabilities/a.zarr")[:]
+    assert_array_equal(bands.argmax(axis=2) + 1, zarr.open("out/a.zarr")[:])
 
 
 SIGNALLED = """

@@ -11,9 +11,10 @@ import shapely
 from numpy.testing import assert_array_equal
 from PIL import Image
 from rasterio import Affine, warp
+from rasterio.features import rasterize
 
 from hmtseg_sklearn import io
-from hmtseg_sklearn.io import _features
+from hmtseg_sklearn.io import _features, _shapes
 from tests.files import GRID, UTM, box, features, geojson, geotiff, read_table
 
 # The hole of the first holds the second, and the third lies on the first.
@@ -52,7 +53,8 @@ def read(path, image="a.tif", **options):
 
 @pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857", UTM])
 @pytest.mark.parametrize("name", ["a.geojson", "a.gpkg"])
-def test_shapes_in_any_crs(name, crs):
+def test_shapes_in_any_crs(name, crs, monkeypatch):
+    monkeypatch.setattr(_shapes, "BLOCK", 32)
     save(name, placed(crs), [float(number) for _, number in DRAWN], crs)
     assert_array_equal(read(name).filled(0), EXPECTED)
     assert_array_equal(read(name).mask, EXPECTED == 0)
@@ -127,6 +129,17 @@ def test_polygons_of_speckle_are_valid_and_exact():
     io.write_polygons("a.gpkg", labels, like=io.read_image("a.tif"))
     assert shapely.is_valid(shapely.from_wkb(pyogrio.raw.read("a.gpkg")[2])).all()
     assert_array_equal(read("a.gpkg").filled(0), labels)
+
+
+@pytest.mark.parametrize("kind", ["holes", "crossing itself"])
+def test_a_large_polygon_is_drawn_in_blocks_as_gdal_draws_it_whole(monkeypatch, kind):
+    turns = np.linspace(0, 2 * np.pi, 300)
+    eight = shapely.Polygon(np.transpose([60 + 55 * np.sin(turns), 48 + 44 * np.sin(2 * turns)]))
+    holes = shapely.MultiPoint(np.random.default_rng(0).uniform(0, 110, (40, 2))).buffer(3)
+    shape = shapely.box(2.2, 2.2, 117, 93).difference(holes) if kind == "holes" else eight
+    geojson("a.geojson", [(shape.__geo_interface__, {"class": 1})])
+    monkeypatch.setattr(_shapes, "BLOCK", 32)
+    assert_array_equal(read("a.geojson", "plain.png").filled(0), rasterize([shape], (96, 120)))
 
 
 def test_a_region_of_polygons(scene):
