@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import skimage.data
 from scipy import ndimage
+from skimage.morphology import skeletonize
 from sklearn.utils import Bunch
 
 from ._grid.labels import CODE_DTYPE, UNLABELLED
@@ -17,6 +18,7 @@ from ._validation.targets import check_targets, label_table
 __all__ = ["load_sample_mosaic", "load_textures", "make_mosaic", "make_scribbles"]
 
 MAX_MOSAIC_SIDE = 2**14
+THIN_DEPTH = 6  # pixels from a region's edge to its deepest point
 
 
 def load_textures() -> dict[str, np.ndarray]:
@@ -139,7 +141,8 @@ def make_scribbles(
 ) -> np.ndarray:
     """Draw a wandering stroke inside each region of a mask, well clear of its borders.
 
-    Regions under a twentieth the size of their class's largest get none.
+    Regions under a twentieth the size of their class's largest get none. A region that is too thin
+    to wander in, such as a line or a mesh, gets strokes along parts of its middle.
 
     Parameters
     ----------
@@ -174,15 +177,26 @@ def make_scribbles(
         for index, window in enumerate(ndimage.find_objects(regions)):
             if areas[index] >= areas.max() / 20:
                 inside = regions[window] == index + 1
-                path = _wander(inside, int(length * np.sqrt(areas[index])), rng)
+                depth = ndimage.distance_transform_edt(np.pad(inside, 1))
+                paint = _wander if depth.max() > THIN_DEPTH else _follow
+                path = paint(depth, int(length * np.sqrt(areas[index])), rng)[1:-1, 1:-1]
                 stroke = ndimage.distance_transform_edt(~path) <= width / 2
                 scribbles[window][stroke & inside] = code
     return label_table(classes, "auto")[scribbles]
 
 
-def _wander(inside: np.ndarray, n_steps: int, rng: np.random.Generator) -> np.ndarray:
+def _follow(depth: np.ndarray, n_steps: int, rng: np.random.Generator) -> np.ndarray:
+    """The pixels of the region's skeleton that are nearest to a few of them."""
+    path = np.zeros(depth.shape, bool)
+    middle = np.argwhere(skeletonize(depth > 0))
+    starts = rng.choice(middle, n_steps // 32 + 1)
+    distances = np.linalg.norm(middle[:, None] - starts, axis=2).min(axis=1)
+    path[*middle[np.argsort(distances, kind="stable")[: max(2 * n_steps, 1)]].T] = True
+    return path
+
+
+def _wander(depth: np.ndarray, n_steps: int, rng: np.random.Generator) -> np.ndarray:
     """The pixels of a smooth walk from a region's deepest point, half of it each way."""
-    depth = ndimage.distance_transform_edt(np.pad(inside, 1))
     start = np.array(np.unravel_index(depth.argmax(), depth.shape), float)
     deepest, first_heading = depth.max(), rng.uniform(0, 2 * np.pi)
     path = np.zeros(depth.shape, bool)
@@ -203,4 +217,4 @@ def _wander(inside: np.ndarray, n_steps: int, rng: np.random.Generator) -> np.nd
                 break
             point = point + np.array([np.sin(heading), np.cos(heading)])
             path[tuple(np.rint(point).astype(int))] = True
-    return path[1:-1, 1:-1]
+    return path

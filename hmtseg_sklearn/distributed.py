@@ -12,9 +12,11 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
 
-from ._grid.tiles import Window
+from ._grid.tiles import Tile, Window
+from ._segment.adapt.cells import cell_corners, read_cells
 from ._segment.estimator import current_model
-from ._segment.tiling import MAX_TILE_SIZE, tiles_for
+from ._segment.model import Conditions
+from ._segment.tiling import MAX_TILE_SIZE, Job, Options, segment_images, tiles_for
 from ._validation.images import check_image_shape, check_images
 from ._validation.parameters import check_choice
 from ._validation.value_range import sample_values
@@ -22,13 +24,15 @@ from ._validation.wrappers import apply_transformers, split_model
 
 __all__ = ["predict"]
 
+_OUTPUTS = {"predict": "labels", "predict_proba": "probabilities"}
+
 
 def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
     """Lazily segment one image, tile by tile, with exactly the result of ``model.predict``.
 
     Each tile is segmented with a margin from its neighbours, on one thread, so that the
-    scheduler alone sets how many cores are used. Unless the segmenter's ``check_range`` is
-    False, the image is read twice: first to judge its range of values, then to segment it.
+    scheduler alone sets how many cores are used. Unless the segmenter's ``check_range`` and
+    ``adapt`` are both False, the image is read twice: to judge its values, then to segment it.
 
     Parameters
     ----------
@@ -53,7 +57,7 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
     >>> labels.chunks, labels.compute().shape
     (((200, 100), (200, 200)), (300, 400))
     """
-    check_choice("method", method, ("predict", "predict_proba"))
+    check_choice("method", method, _OUTPUTS)
     transformers, segmenter = split_model(model)
     if not isinstance(image, da.Array):
         raise ValueError(
@@ -66,25 +70,27 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
 
     serial = copy(segmenter).set_params(n_jobs=1, check_range=False, verbose=False)
     # A blank image gives the result's type, and shows a wrong number of channels at once.
-    blank = np.zeros((64, 64, *image.shape[2:]), image.dtype)
+    blank = np.zeros((8, 8, *image.shape[2:]), image.dtype)
     [sample] = getattr(serial, method)(apply_transformers(transformers, [blank]))
 
     # The segmenter's own tiles, so that the labels do not depend on the image's chunks.
-    tiles = tiles_for(current_model(segmenter), image.shape, segmenter.tile_size)
-    serial.set_params(tile_size=MAX_TILE_SIZE)
-    margin = segmenter.halo_
+    fitted = current_model(segmenter)
+    tiles = tiles_for(fitted, image.shape, segmenter.tile_size)
     starts = [sorted({tile.core[axis].start for tile in tiles}) for axis in (0, 1)]
     sizes = [tuple(np.diff([*starts[axis], image.shape[axis]]).tolist()) for axis in (0, 1)]
-    pixels = image.rechunk((*sizes, *image.shape[2:]))
-    if segmenter.check_range:
-        pixels = _read_after(pixels, _check_range(pixels, transformers, segmenter))
-    depths = {axis: margin if len(sizes[axis]) > 1 else 0 for axis in (0, 1)}
+    pixels, shared = image.rechunk((*sizes, *image.shape[2:])), _share((transformers, segmenter))
+    conditions = _share(Conditions())
+    if segmenter.check_range or fitted.adapts:
+        conditions = _survey(pixels, tiles, shared)
+        pixels = _read_after(pixels, conditions)
+    depths = {axis: fitted.halo if len(sizes[axis]) > 1 else 0 for axis in (0, 1)}
     padded = overlap(pixels, depths, boundary="none", allow_rechunk=False)
     result = da.map_blocks(
         _predict_chunk,
         padded,
-        _share((transformers, serial)),
-        method=method,
+        shared,
+        conditions,
+        wanted=_OUTPUTS[method],
         cores=_share([tile.inner for tile in tiles]),
         n_across=len(sizes[1]),
         chunks=(*sizes, *sample.shape[2:]),
@@ -100,35 +106,50 @@ def _share(value: Any) -> Any:
     return dask.delayed(value, traverse=False)
 
 
+def _transformed(chunk: np.ndarray, transformers: list[Any]) -> np.ndarray:
+    return check_images(apply_transformers(transformers, [chunk])).images[0]
+
+
 def _predict_chunk(
     padded: np.ndarray,
     model: tuple[list[Any], Any],
-    method: str,
+    conditions: Conditions,
+    wanted: str,
     cores: list[Window],
     n_across: int,
     block_id: tuple[int, ...],
 ) -> np.ndarray:
     transformers, segmenter = model
-    [result] = getattr(segmenter, method)(apply_transformers(transformers, [padded]))
-    return np.ascontiguousarray(result[cores[block_id[0] * n_across + block_id[1]]])
+    jobs = [Job(_transformed(padded, transformers), None, conditions)]
+    options = Options(MAX_TILE_SIZE, 1, False)
+    [result] = segment_images(current_model(segmenter), jobs, [wanted], segmenter.labels_, options)
+    return np.ascontiguousarray(result[wanted][cores[block_id[0] * n_across + block_id[1]]])
 
 
-def _check_range(pixels: da.Array, transformers: list[Any], segmenter: Any) -> Any:
-    """A task that raises if the whole image's values do not fit the segmenter."""
-    shared = _share(transformers)
-    chunks = pixels.to_delayed(optimize_graph=False).flat
-    n_pixels = pixels.shape[0] * pixels.shape[1]
-    samples = [dask.delayed(_sample)(chunk, shared, n_pixels) for chunk in chunks]
-    return dask.delayed(_judge)(_share(segmenter), samples)
+def _survey(pixels: da.Array, tiles: list[Tile], model: Any) -> Any:
+    """A task that checks the whole image's range of values, and gives its conditions."""
+    corners, n_pixels = cell_corners(pixels.shape), pixels.shape[0] * pixels.shape[1]
+    samples, order = [], []
+    for chunk, tile in zip(pixels.to_delayed(optimize_graph=False).flat, tiles, strict=True):
+        start, stop = np.array([(part.start, part.stop) for part in tile.core]).T
+        order.append(np.flatnonzero(((corners >= start) & (corners < stop)).all(axis=1)))
+        samples.append(dask.delayed(_sample)(chunk, model, n_pixels, corners[order[-1]] - start))
+    return dask.delayed(_judge)(model, samples, np.concatenate(order).argsort())
 
 
-def _sample(chunk: np.ndarray, transformers: list[Any], n_pixels: int) -> np.ndarray:
-    [image] = check_images(apply_transformers(transformers, [chunk])).images
-    return sample_values(image, n_pixels)
+def _sample(
+    chunk: np.ndarray, model: tuple[list[Any], Any], n_pixels: int, corners: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    image = _transformed(chunk, model[0])
+    return sample_values(image, n_pixels), read_cells(image, corners)
 
 
-def _judge(segmenter: Any, samples: list[np.ndarray]) -> None:
-    segmenter.check_value_range(np.concatenate(samples))
+def _judge(model: tuple[list[Any], Any], samples: list[Any], order: np.ndarray) -> Conditions:
+    _, segmenter = model
+    values, cells = map(np.concatenate, zip(*samples, strict=True))
+    if segmenter.check_range:
+        segmenter.check_value_range(values)
+    return current_model(segmenter).conditions(cells[order])
 
 
 def _read_after(array: da.Array, blocker: Any) -> da.Array:

@@ -8,7 +8,7 @@ A boundary pixel is one whose label differs from that of a counted pixel above, 
 it, so a border between regions is two pixels thick.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy.ndimage import distance_transform_edt
 
 from ._grid.labels import CODE_DTYPE, UNLABELLED, confusion
 from ._validation.parameters import check_number
-from ._validation.targets import Targets, check_targets
+from ._validation.targets import MAX_CLASSES, Targets, check_same_kind, check_targets
 from ._validation.wrappers import split_model
 
 __all__ = [
@@ -29,10 +29,12 @@ __all__ = [
     "confusion_matrix",
     "expected_calibration_error",
     "iou_by_class",
+    "log_loss",
     "make_scorer",
     "mean_iou",
     "mean_iou_scorer",
     "neg_calibration_error_scorer",
+    "neg_log_loss_scorer",
     "pixel_accuracy",
     "pixel_accuracy_scorer",
 ]
@@ -58,11 +60,7 @@ def _recode(targets: Targets, classes: np.ndarray) -> list[np.ndarray]:
 def _check_same_kind(true_classes: np.ndarray, classes: np.ndarray) -> None:
     if not (len(true_classes) and len(classes)):
         raise ValueError(_NOTHING_TO_SCORE)
-    if (true_classes.dtype.kind == "U") != (classes.dtype.kind in "UO"):
-        raise ValueError(
-            f"The true labels are {true_classes.tolist()} but the predicted ones are "
-            f"{classes.tolist()}; use strings for both or numbers for both."
-        )
+    check_same_kind(true_classes, classes)
 
 
 def _encode(y_true: Any, y_pred: Any, ignore_label: Any) -> tuple[np.ndarray, list[Any]]:
@@ -264,23 +262,54 @@ def expected_calibration_error(
     0.4
     """
     check_number("n_bins", n_bins, 1, 10_000, whole=True)
-    y_true, y_proba = _as_batches(y_true, y_proba, 3, "y_proba")
-    truth = check_targets(y_true, [np.shape(proba) for proba in y_proba], ignore_label)
-    classes = np.asarray(classes)
-    _check_same_kind(truth.classes, classes)
     gaps, n_pixels = np.zeros(n_bins), 0
-    for codes, proba in zip(truth.codes, map(np.asarray, y_proba), strict=True):
-        if proba.shape[2] != len(classes):
-            raise ValueError(f"y_proba has {proba.shape[2]} columns for {len(classes)} classes.")
-        confidence = proba.max(axis=2)
-        counted = (codes != UNLABELLED) & ~np.isnan(confidence)
-        right = classes[proba.argmax(axis=2)[counted]] == truth.classes[codes[counted]]
-        bins = np.minimum((confidence[counted] * n_bins).astype(int), n_bins - 1)
-        gaps += np.bincount(bins, confidence[counted] - right, n_bins)
+    for _, columns, proba in _scored_pixels(y_true, y_proba, classes, ignore_label):
+        confidence = proba.max(axis=1)
+        bins = np.minimum((confidence * n_bins).astype(int), n_bins - 1)
+        gaps += np.bincount(bins, confidence - (proba.argmax(axis=1) == columns), n_bins)
         n_pixels += len(bins)
     if not n_pixels:
         raise ValueError(_NOTHING_TO_SCORE)
     return float(np.abs(gaps).sum() / n_pixels)
+
+
+def log_loss(y_true: Any, y_proba: Any, classes: Any, *, ignore_label: Any = "auto") -> float:
+    """Minus the log of the true class's probability: a mean over each class, then over classes.
+
+    It tells models apart even where all of them label every stroke rightly. A probability counts
+    as at least 10⁻⁶, which is also that of a class that the model lacks. The parameters are those
+    of `expected_calibration_error`.
+
+    Examples
+    --------
+    >>> round(log_loss([[0, 0, 1]], [[[0.9, 0.1], [0.9, 0.1], [0.5, 0.5]]], [0, 1]), 3)
+    0.399
+    """
+    sums = np.zeros((2, MAX_CLASSES))
+    for codes, columns, proba in _scored_pixels(y_true, y_proba, classes, ignore_label):
+        chances = np.maximum(proba[np.arange(len(proba)), columns] * (columns >= 0), 1e-6)
+        sums += [np.bincount(codes, weights, MAX_CLASSES) for weights in (-np.log(chances), None)]
+    losses, counts = sums[:, sums[1] > 0]
+    if not len(counts):
+        raise ValueError(_NOTHING_TO_SCORE)
+    return float(np.mean(losses / counts))
+
+
+def _scored_pixels(
+    y_true: Any, y_proba: Any, classes: Any, ignore_label: Any
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each image: the pixels' true codes, those classes' columns or -1, and probabilities."""
+    y_true, y_proba = _as_batches(y_true, y_proba, 3, "y_proba")
+    truth = check_targets(y_true, [np.shape(proba) for proba in y_proba], ignore_label)
+    classes = np.asarray(classes)
+    _check_same_kind(truth.classes, classes)
+    matches = truth.classes[:, None] == classes
+    columns = np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
+    for codes, proba in zip(truth.codes, map(np.asarray, y_proba), strict=True):
+        if proba.shape[2] != len(classes):
+            raise ValueError(f"y_proba has {proba.shape[2]} columns for {len(classes)} classes.")
+        counted = (codes != UNLABELLED) & ~np.isnan(proba).any(axis=2)
+        yield codes[counted], columns[codes[counted]], proba[counted]
 
 
 class _Scorer:
@@ -291,7 +320,7 @@ class _Scorer:
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         _, segmenter = split_model(estimator)
         options = {"ignore_label": segmenter.ignore_label, **self.options}
-        if self.metric is expected_calibration_error:
+        if self.metric in (expected_calibration_error, log_loss):
             return -self.metric(y, estimator.predict_proba(X), segmenter.classes_, **options)
         # With ignore_label=None, only a mask can say that a predicted pixel is missing.
         maps = [np.ma.masked_where(m == segmenter.missing_label_, m) for m in estimator.predict(X)]
@@ -306,7 +335,7 @@ def make_scorer(metric: Callable[..., float], **options: Any) -> Callable[[Any, 
     """Turn a metric into a ``scoring`` argument for searches and cross-validation.
 
     The scorer takes ``ignore_label`` from the fitted segmenter, also inside a pipeline or a
-    search. Greater is better, so `expected_calibration_error` is negated.
+    search. Greater is better, so `expected_calibration_error` and `log_loss` are negated.
 
     Parameters
     ----------
@@ -329,3 +358,4 @@ boundary_precision_scorer = make_scorer(boundary_precision)
 boundary_recall_scorer = make_scorer(boundary_recall)
 boundary_f1_scorer = make_scorer(boundary_f1)
 neg_calibration_error_scorer = make_scorer(expected_calibration_error)
+neg_log_loss_scorer = make_scorer(log_loss)

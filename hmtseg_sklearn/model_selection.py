@@ -11,6 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 from ._grid.labels import UNLABELLED, spatial_folds, upsample
+from ._grid.strokes import deal_labels
+from ._validation.acquisition import conform, learn_acquisition, to_model_grid
 from ._validation.images import check_images
 from ._validation.parameters import check_number
 from ._validation.targets import Targets, check_targets
@@ -35,8 +37,12 @@ def _check_inputs(
 ) -> tuple[list[np.ndarray], Targets]:
     check_number("n_splits", n_splits, 2, 100, whole=True)
     check_number("gap", gap, 0, 4096, whole=True)
-    images = check_images(X).images
-    targets = check_targets(y, [image.shape for image in images], ignore_label, training=True)
+    batch = check_images(X)
+    targets = check_targets(y, [x.shape for x in batch.images], ignore_label, training=True)
+    # The folds hold bare arrays, so these must have one pixel size and order of channels.
+    images = conform(batch, learn_acquisition(batch)).images
+    codes = [to_model_grid(x, image.shape) for x, image in zip(targets.codes, images, strict=True)]
+    targets = targets._replace(codes=codes)
     if len(targets.classes) < 2:
         raise ValueError(f"y has {len(targets.classes)} class(es); label at least two.")
     return [image[:, :, 0] if image.shape[2] == 1 else image for image in images], targets
@@ -145,9 +151,11 @@ def block_folds(
     ignore_label: Any = "auto",
     random_state: Any = 0,
 ) -> Folds:
-    """Folds of square blocks, for scribbled or masked images. One image is enough.
+    """Folds of whole strokes, or of square blocks of dense masks. One image is enough.
 
-    The images stay whole and their labels are shared out, each class as evenly as it can be.
+    The images stay whole and their labels are shared out, each class as evenly as it can be. Part
+    of a stroke is too like the rest to test a model, so a stroke is cut only if it is over half of
+    its class. A class that is painted on enough images is shared out by images.
 
     Parameters
     ----------
@@ -155,8 +163,8 @@ def block_folds(
     y : batch of masks or labels
     n_splits : int, default=3
     block_size : int, optional
-        A block's side in pixels: by default an eighth of the image's longer side, and at least
-        four times ``gap``.
+        A block's side in pixels; giving it cuts strokes into blocks too. For dense masks the
+        default is an eighth of the image's longer side, and at least four times ``gap``.
     gap : int, default=8
         The fewest unlabelled pixels between labels of different folds.
     ignore_label : label, None or "auto", default="auto"
@@ -180,17 +188,25 @@ def block_folds(
     images, targets = _check_inputs(X, y, n_splits, gap, ignore_label)
     check_number("block_size", block_size, gap + 2, 2**20, None, whole=True)
     rng = np.random.default_rng(random_state)
+    if block_size is None:
+        sources = range(len(images))
+        strokes = deal_labels(targets.codes, sources, len(targets.classes), n_splits, rng)
     totals = np.zeros((n_splits, len(targets.classes)))
     folds, owners = Folds([], [], []), []
-    for image, codes in zip(images, targets.codes, strict=True):
-        block = block_size or max(max(codes.shape) // 8, 4 * gap, 4)
-        dealt = upsample(_deal(codes, block, totals, rng), codes.shape, block)
-        # Each side of a border between folds gives up half of the gap.
-        reach = 2 * -(-gap // 2) + 1
-        clear = ndimage.minimum_filter(dealt, reach) == ndimage.maximum_filter(dealt, reach)
+    for index, (image, codes) in enumerate(zip(images, targets.codes, strict=True)):
+        labelled = codes != UNLABELLED
+        if block_size is None and 2 * labelled.sum() < codes.size:
+            dealt = strokes[index]
+        else:
+            block = block_size or max(max(codes.shape) // 8, 4 * gap, 4)
+            dealt = upsample(_deal(codes, block, totals, rng), codes.shape, block)
+        # Labels that are within the gap of another fold's give way to those of the earlier fold.
+        held = np.where(labelled & (dealt >= 0), dealt, n_splits)
+        clear = ndimage.minimum_filter(held, 2 * gap + 1) == held
         values = targets.classes[codes]
         for fold in range(n_splits):
-            kept = clear & (dealt == fold) & (codes != UNLABELLED)
+            # A class that is too small to share out stays whole, in the first fold.
+            kept = (clear & (held == fold)) | (labelled & (dealt < 0) & (fold == 0))
             if kept.any():
                 folds.X.append(image)
                 folds.y.append(np.ma.masked_array(values, ~kept))

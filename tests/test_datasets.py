@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 
 from hmtseg_sklearn.datasets import load_sample_mosaic, make_mosaic, make_scribbles
+from tests.textures import mesh
 
 
 def test_each_region_of_a_mosaic_holds_a_patch_of_its_label():
@@ -50,3 +51,10 @@ def test_a_class_of_one_pixel_gets_its_scribble():
     truth = np.zeros((20, 20), np.uint8)
     truth[0, 0] = 9
     assert set(make_scribbles(truth, random_state=0).flat) == {-1, 0, 9}
+
+
+def test_scribbles_follow_thin_classes():
+    _, truth = mesh(2, seed=0)
+    scribbles = make_scribbles(truth, width=3, random_state=0)
+    assert ((scribbles == truth) | (scribbles == -1)).all()
+    assert 150 < np.count_nonzero(scribbles == 1) < truth.sum() / 4

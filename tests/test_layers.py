@@ -21,6 +21,7 @@ ORDER = [
     "_hmt",
     "_segment.evidence",
     "_segment.decode",
+    "_segment.adapt",
     "_segment",
     "_segment.train",
     "_segment.estimator",

@@ -3,9 +3,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-from sklearn.metrics import accuracy_score, jaccard_score
+from sklearn.metrics import accuracy_score, jaccard_score, log_loss
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.class_weight import compute_sample_weight
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, HaarTransformer, metrics
 from hmtseg_sklearn.datasets import load_textures, make_mosaic
@@ -142,3 +143,13 @@ def test_a_class_that_training_lacked_counts_as_wrong():
     assert metrics.pixel_accuracy_scorer(segmenter, [gravel], [2]) == 0
     assert metrics.mean_iou_scorer(segmenter, [brick, gravel], [0, 2]) <= 0.5
     assert metrics.pixel_accuracy_scorer(segmenter, [holed], [0]) > 0.9
+
+
+def test_log_loss_is_scikit_learns_with_balanced_classes():
+    rng = np.random.default_rng(0)
+    truth = rng.choice([-1, 2, 5, 7], (20, 30), p=[0.1, 0.6, 0.2, 0.1])
+    chances, known = rng.dirichlet(np.ones(3), (20, 30)), truth >= 0
+    weights = compute_sample_weight("balanced", truth[known])
+    expected = log_loss(truth[known], chances[known], sample_weight=weights)
+    assert metrics.log_loss(truth, chances, [2, 5, 7]) == pytest.approx(expected)
+    assert metrics.log_loss([[9]], [[[0.5, 0.5]]], [0, 1]) == pytest.approx(np.log(1e6))

@@ -12,7 +12,7 @@ from sklearn.model_selection import (
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter
 from hmtseg_sklearn.datasets import load_sample_mosaic, make_scribbles
-from hmtseg_sklearn.metrics import mean_iou_scorer
+from hmtseg_sklearn.metrics import mean_iou_scorer, neg_log_loss_scorer
 from hmtseg_sklearn.model_selection import block_folds, patch_folds
 
 
@@ -102,3 +102,20 @@ def test_scikit_learns_curves_and_random_search_take_masks(sample):
     search = RandomizedSearchCV(segmenter, {"coarse_scale": [3]}, n_iter=1, **options)
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
     assert search.fit(X_train, y_train).score(X_test, y_test) > 0.5
+
+
+def test_strokes_are_held_back_whole():
+    mask = np.full((200, 200), -1)
+    for number, left in enumerate(range(10, 190, 30)):
+        mask[10:190, left : left + 3] = number % 2
+    _, y, _ = block_folds([np.zeros(mask.shape)], [mask])
+    assert [np.bincount(fold.compressed()).tolist() for fold in y] == [[540, 540]] * 3
+    assert all(set((~fold.mask).sum(axis=0)) == {0, 180} for fold in y)
+
+
+def test_log_loss_tells_apart_models_that_get_every_stroke_right(sample):
+    X, y, cv = block_folds([sample.image], [make_scribbles(sample.truth, random_state=0)])
+    grid, segmenter = {"coarse_scale": [2, 5]}, BoundaryRefinementSegmenter(evidence="robust")
+    search = GridSearchCV(segmenter, grid, scoring=neg_log_loss_scorer, cv=cv, refit=False)
+    scores = search.fit(X, y).cv_results_["mean_test_score"]
+    assert (scores < 0).all() and scores[0] != scores[1]

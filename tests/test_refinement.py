@@ -9,6 +9,7 @@ from scipy.stats import norm
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter
 from hmtseg_sklearn._grid import maps as grids
+from hmtseg_sklearn._grid.inpainting import inpaint
 from hmtseg_sklearn._segment.decode import refinement
 from hmtseg_sklearn._segment.decode.potts import potts_beliefs
 from tests import naive
@@ -45,7 +46,7 @@ def test_as_published_is_the_paper_from_end_to_end():
         first = model.estimators_[0]
         values = (image[:, :, None] - first.channel_centre_) * first.channel_basis_
         means, variances, weights = (
-            np.array([mixture[name].ravel() for mixture in model.pixel_mixtures_])
+            np.array([getattr(mixture, name).ravel() for mixture in model.model_.textures.pixels])
             for name in ("coefficients", "covariances", "weights")
         )
         return logsumexp(norm.logpdf(values[..., None], means, np.sqrt(variances)), 3, weights)
@@ -88,3 +89,12 @@ def test_blur_and_interpolation_equal_scipys(shape):
     assert_allclose(grids.enlarge(maps, zoomed.shape[1:], 4), zoomed, atol=1e-6)
     nodes = np.indices(zoomed.shape[1:], np.int32).reshape(2, -1)
     assert_allclose(grids.interpolate(maps, *nodes, 4), zoomed.reshape(2, -1), atol=1e-6)
+
+
+def test_inpainting_restores_a_smooth_surface_and_ignores_hidden_values():
+    rows, columns = np.indices((50, 61))
+    surface = (np.sin(rows / 5) + np.cos(columns / 7))[None].astype("f4")
+    missing = np.pad(np.random.default_rng(0).random((44, 55)) < 0.2, 3)
+    filled = np.where(missing, np.nan, surface)
+    inpaint(filled, missing)
+    assert_allclose(filled, surface, atol=0.02)

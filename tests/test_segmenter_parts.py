@@ -11,7 +11,6 @@ from hmtseg_sklearn._segment.decode import calibration
 from hmtseg_sklearn._segment.decode.hmtseg import ContextPrior, hmtseg_step
 from hmtseg_sklearn._segment.evidence.block_network import Perceptron, forward
 from hmtseg_sklearn._segment.train import balance
-from hmtseg_sklearn._segment.train.perceptron import draw_samples, train_perceptron
 
 
 def test_a_perceptron_is_two_layers_at_every_block():
@@ -20,19 +19,6 @@ def test_a_perceptron_is_two_layers_at_every_block():
     inputs = [rng.normal(size=(n, 70, 71)).astype("f4") for n in (5, 2)]  # over one batch
     expected = np.maximum(np.concatenate(inputs).T @ w.T + b, 0) @ v.T + c
     assert_allclose(forward(inputs, Perceptron(w, b, v, c)), expected.T, atol=1e-4)
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_trained_perceptron_gives_posteriors_under_equal_priors(n_classes):
-    rng = np.random.default_rng(0)
-    codes = rng.choice(n_classes, (128, 128), p=softmax(np.arange(n_classes) * 1.2))
-    maps = (100 + 10 * rng.normal(1.5 * codes))[None].astype("f4")
-    pixels = codes.repeat(4, 0).repeat(4, 1).astype(np.int16)
-    perceptron = train_perceptron(*draw_samples([[maps]], [pixels], rng), rng)
-    x = np.linspace(-0.5, 1.5 * n_classes - 1, 9, dtype="f4")
-    bayes = softmax(-((x - 1.5 * np.arange(n_classes)[:, None]) ** 2) / 2, axis=0)
-    found = softmax(forward([100 + 10 * x[None, None]], perceptron)[:, 0], axis=0)
-    assert_allclose(found, bayes, atol=0.07)
 
 
 def test_calibration_recovers_the_weights_that_drew_the_labels():

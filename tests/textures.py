@@ -34,3 +34,14 @@ def scribble(truth, width=3, background=-1):
 
 def accuracy(model, image, truth):
     return np.mean(model.predict([image])[0] == truth)
+
+
+def mesh(width, seed, shape=(200, 200)):
+    """Noisy cells (0) between dark walls (1) that are ``width`` pixels wide, and the truth."""
+    rng = np.random.default_rng(seed)
+    seeds = rng.random((16, 2)) * shape
+    squares = np.square(np.moveaxis(np.indices(shape), 0, 2)[:, :, None] - seeds).sum(axis=3)
+    first, second = np.moveaxis(squares.argsort(axis=2)[:, :, :2], 2, 0)
+    gap = np.diff(np.sort(squares, axis=2)[:, :, :2])[:, :, 0]
+    truth = (gap < width * np.linalg.norm(seeds[first] - seeds[second], axis=2)).astype(int)
+    return 150 - 70 * gaussian_filter(truth * 1.0, 0.6) + rng.normal(0, 12, shape), truth

@@ -44,9 +44,12 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty float32 array that starts on a cache line, so that no vector straddles two."""
+    """An empty float32 array that starts on a cache line, so that no vector straddles two.
+
+    A vector that starts in its last value stays within its memory.
+    """
     size = math.prod(shape)
-    memory = np.empty(size + 16, np.float32)
+    memory = np.empty(size + 32, np.float32)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) // 4 % 16
     return memory[start : start + size].reshape(shape)
 
@@ -95,6 +98,34 @@ def minimum(_: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def maximum(_: Any, first: Any, second: Any) -> Any:
+    return vector(vector, vector), lambda c, b, s, a: b.select(b.fcmp_ordered(">", *a), *a)
+
+
+@intrinsic
+def sqrt(_: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32")
+        return builder.call(function, arguments)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def neighbours(_: Any, value: Any) -> Any:
+    """For a grid twice as fine whose first node lies in lane 1: the nearest lanes, and the next."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        nearest = [1 + lane // 2 for lane in range(LANES)]
+        second = [lane // 2 + 2 * (lane % 2) for lane in range(LANES)]
+        picks = [builder.shuffle_vector(*arguments * 2, _INDICES(x)) for x in (nearest, second)]
+        return context.make_tuple(builder, signature.return_type, picks)
+
+    return types.UniTuple(vector, 2)(vector), generate
+
+
+@intrinsic
 def splice(_: Any, count: Any, head: Any, tail: Any) -> Any:
     """The first ``count`` lanes of ``head``, and the rest of ``tail``."""
 
@@ -138,3 +169,4 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

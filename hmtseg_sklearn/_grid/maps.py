@@ -59,20 +59,50 @@ def _interpolate(
 def interpolate(maps: np.ndarray, rows: np.ndarray, columns: np.ndarray, factor: int) -> np.ndarray:
     """Bilinear values ``(n_maps, n)`` at nodes of a grid ``factor`` times as fine."""
     out = np.empty((len(maps), len(rows)), f32)
-    _interpolate(np.ascontiguousarray(maps, f32), rows, columns, 1 / factor, out)
+    places = np.ascontiguousarray(rows, f32), np.ascontiguousarray(columns, f32)
+    _interpolate(np.ascontiguousarray(maps, f32), *places, 1 / factor, out)
+    return out
+
+
+@kernel("contract")
+def _add_enlarged(
+    maps: np.ndarray,
+    ratio: float,
+    columns: np.ndarray,
+    across: np.ndarray,
+    lines: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    n_maps, height, width = maps.shape
+    for index in range(n_maps):
+        ready = -1  # the last row of the map that has been stretched; two are kept
+        for row in range(out.shape[1]):
+            y = min(max((row + 0.5) * ratio - 0.5, 0.0), height - 1.0)
+            while ready < int(y) + 1:
+                ready += 1
+                source, line = maps[index, min(ready, height - 1)], lines[ready % 2]
+                for x in range(len(line)):
+                    left = source[columns[x]]
+                    line[x] = left + across[x] * (
+                        source[min(columns[x] + u64(1), u64(width - 1))] - left
+                    )
+            above, below, down = lines[int(y) % 2], lines[(int(y) + 1) % 2], f32(y - int(y))
+            for x in range(out.shape[2]):
+                out[index, row, x] += above[x] + down * (below[x] - above[x])
+
+
+def add_enlarged(out: np.ndarray, maps: np.ndarray, factor: int) -> np.ndarray:
+    """Add the maps' bilinear values to ``out``, whose grid is ``factor`` times as fine."""
+    places = np.clip((np.arange(out.shape[2]) + 0.5) / factor - 0.5, 0, maps.shape[2] - 1)
+    columns, lines = places.astype(u64), np.empty((2, len(places)), f32)
+    across = (places - columns).astype(f32)
+    _add_enlarged(np.ascontiguousarray(maps, f32), 1 / factor, columns, across, lines, out)
     return out
 
 
 def enlarge(maps: np.ndarray, shape: tuple[int, ...], factor: int) -> np.ndarray:
     """Bilinear values at every node of a grid of ``shape`` that is ``factor`` times as fine."""
-    for axis, length in [(2, shape[1]), (1, shape[0])]:
-        places = np.clip((np.arange(length) + 0.5) / factor - 0.5, 0, maps.shape[axis] - 1)
-        before = places.astype(int)
-        start, maps = maps.take(before, axis), maps.take(np.ceil(places).astype(int), axis)
-        maps -= start
-        maps *= (places - before).astype(f32).reshape(-1, *[1] * (2 - axis))
-        maps += start
-    return maps
+    return add_enlarged(np.zeros((len(maps), *shape[:2]), f32), maps, factor)
 
 
 def block_means(maps: np.ndarray, n_levels: int) -> np.ndarray:

@@ -29,7 +29,9 @@ def fit_channels(samples: Sequence[np.ndarray]) -> Channels:
     # Radar's dark classes are far fainter than the rest, and must stay above the noise floor.
     by_class = np.abs(np.diff(first, axis=1)).reshape(len(samples), -1).mean(axis=1)
     faintest = by_class[by_class > step * 1e-6].min(initial=np.inf)
-    return Channels(centre, basis / np.clip(FAINT_STEPS * faintest, step * 1e-3, step))
+    return Channels(
+        centre, basis / np.clip(FAINT_STEPS * faintest, step * 1e-3, step), smooth_fill=True
+    )
 
 
 def _typical_steps(pairs: np.ndarray) -> np.ndarray:

@@ -89,6 +89,8 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         The paper's σ², in the units of ``channel_basis_ @ (pixel - channel_centre_)``.
     channel_centre_, channel_basis_ : ndarray
         The map from pixels to the principal components of their channels.
+    smooth_fill_ : bool
+        Whether missing pixels are inpainted as context; False in models from format 1.
     lowpass_ : ndarray of shape (n_components, 3)
         Mean, deviation and neighbours' correlation of the lowpass, which only `sample` uses.
     n_nodes_ : ndarray of shape (n_levels,)
@@ -211,19 +213,23 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
 
     def _check_images(self, X: Any) -> Batch:
         check_is_fitted(self)
-        batch = check_images(X, self.n_channels_)
+        batch = check_images(X, self.n_channels_, self.channel_names_)
         check_wavelet(batch, self._layout())
         return conform(batch, Acquisition(self.channel_names_, self.pixel_size_))
 
     def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        unknown = {"channel_names_": None, "pixel_size_": None} if "weights_" in state else {}
+        unknown = (
+            {"channel_names_": None, "pixel_size_": None, "smooth_fill_": False}
+            if "weights_" in state
+            else {}
+        )
         return unknown | state
 
     def _parameters(self) -> Parameters:
         return Parameters(self.weights_, self.transitions_, self.coefficients_, self.covariances_)
 
     def _channels(self) -> Channels:
-        return Channels(self.channel_centre_, self.channel_basis_)
+        return Channels(self.channel_centre_, self.channel_basis_, self.smooth_fill_)
 
     def _layout(self) -> Layout:
         conditional = self.coefficients_.shape[-1] > 0
@@ -289,7 +295,7 @@ def set_fitted(
     model.weights_, model.transitions_, model.coefficients_, model.covariances_ = texture.parameters
     model.objectives_, model.n_iter_ = texture.objectives, len(texture.objectives)
     model.converged_, model.n_nodes_ = texture.converged, texture.n_nodes
-    model.channel_centre_, model.channel_basis_ = channels
+    model.channel_centre_, model.channel_basis_, model.smooth_fill_ = channels
     model.lowpass_, model.n_channels_ = texture.lowpass, len(channels.centre)
     model.wavelet_, model.n_levels_ = layout.wavelet, layout.n_levels
     model.channel_names_, model.pixel_size_ = acquisition

@@ -16,13 +16,41 @@ _BATCH = 2**13
 
 
 def _features(pixels: np.ndarray) -> np.ndarray:
-    return np.vstack([np.ones_like(pixels[:1]), pixels])[:, None]
+    return np.vstack([np.ones_like(pixels[:1]), pixels], dtype=np.float32)[:, None]
+
+
+def _fit(pixels: np.ndarray, settings: Settings, start: Parameters | None = None) -> Parameters:
+    observed = np.ones((1, pixels.shape[1]), bool)
+    return fit_em(Trees([_features(pixels)], [observed], 1, 1), settings, start).parameters
 
 
 def fit_pixel_mixture(pixels: np.ndarray) -> Parameters:
     """Fit to ``(n_components, n)`` pixels."""
-    observed = np.ones((1, pixels.shape[1]), bool)
-    return fit_em(Trees([_features(pixels)], [observed], 1, 1), _SETTINGS).parameters
+    return _fit(pixels, _SETTINGS)
+
+
+def fit_mixture(points: np.ndarray, n_states: int, rng: np.random.Generator) -> Parameters:
+    """A mixture of many states, which start far apart among the ``(n_features, n)`` points."""
+    means, distances = [], np.full(points.shape[1], 1e6)
+    for draw in rng.random(n_states):  # as in k-means++
+        ends = np.cumsum(distances + 1e-6)
+        means.append(points[:, np.searchsorted(ends, draw * ends[-1])])
+        distances = np.minimum(distances, np.square(points.T - means[-1]).sum(axis=1))
+    covariance = (distances.mean() / len(points) + 1e-2) * np.eye(len(points))
+    start = Parameters(
+        np.full((1, 1, n_states), 1 / n_states),
+        np.empty((0, 1, n_states, n_states)),
+        np.array(means)[None, None, :, :, None],
+        np.tile(covariance, (1, 1, n_states, 1, 1)),
+    )
+    return _fit(points, _SETTINGS._replace(n_states=n_states, max_iter=8), start)
+
+
+def state_log_likelihoods(points: np.ndarray, bank: Bank) -> np.ndarray:
+    """``(n_states, n)``, under the first mixture of the bank."""
+    return log_emissions(_features(points), np.ones((1, points.shape[1])), bank.gaussians, 0)[
+        0, :, 0
+    ]
 
 
 def pixel_log_likelihoods(pixels: np.ndarray, bank: Bank) -> np.ndarray:

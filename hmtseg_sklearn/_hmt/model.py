@@ -16,6 +16,10 @@ MAX_LEVELS = 8
 N_PAIRS = 2048  # pixels of each texture from which channels and mixtures are fitted
 
 
+class NoTextureError(ValueError):
+    """The labelled pixels lie in no whole node."""
+
+
 class TreeSettings(NamedTuple):
     """The checked parameters of an `HMTTextureModel`."""
 
@@ -81,7 +85,7 @@ def fit_texture(
         regions, channels, layout, settings.max_pixels, shift, jitter, rng
     )
     if not trees.observed[0].any():
-        raise ValueError(
+        raise NoTextureError(
             f"{name} covers no 2×2 block that is clear of missing pixels, "
             "so it shows no texture. Give it larger images or more labels."
         )

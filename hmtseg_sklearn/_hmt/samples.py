@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from .._grid.labels import UNLABELLED, sum_children
 from .._grid.missing import missing_pixels
 from .._grid.planes import Channels, to_planes
 from .._grid.tiles import round_up
+from .._grid.windows import squares
 from .emissions import Layout, decompose, gather
 
 MAJORITY = 3  # a node is a class's if it has over this many times the other classes' pixels
+MISSING_SHARE = 0.35  # of a coarse node, whose details hardly feel a few inpainted pixels
 MAX_REPEATS = 8
 # How far an augmented tree strays in contrast (log), focus and brightness (in deviations).
 GAIN_JITTER, FOCUS_JITTER, OFFSET_JITTER = 0.12, 0.3, 0.25
@@ -50,7 +51,7 @@ def without_missing(image: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return codes if missing is None else np.where(missing, UNLABELLED, codes).astype(codes.dtype)
 
 
-def _find_cells(
+def find_cells(
     regions: Sequence[Region], size: int, n_cells: int, max_repeats: int, rng: np.random.Generator
 ) -> tuple[list[np.ndarray], float]:
     """The corners ``(n, 2)`` in each region of about ``n_cells`` grid cells that it touches."""
@@ -80,12 +81,12 @@ def _find_cells(
 def sample_pixels(regions: Sequence[Region], n_pairs: int, rng: np.random.Generator) -> Pixels:
     """Draw pixels of the regions, and means of the 4×4 blocks that the regions touch."""
     all_pairs, means = [], []
-    all_corners, _ = _find_cells(regions, CELL, n_pairs // 2, 1, rng)
+    all_corners, _ = find_cells(regions, CELL, n_pairs // 2, 1, rng)
     for (image, codes, code), corners in zip(regions, all_corners, strict=True):
         if len(corners) == 0:
             continue
-        own = _windows(codes, corners, CELL) == code
-        windows = _windows(image, corners, CELL + 1)
+        own = squares(codes, corners, CELL) == code
+        windows = squares(image, corners, CELL + 1)
         missing, windows = missing_pixels(windows), np.ma.getdata(windows).astype(float)
         rows, columns = np.nonzero(own)
         cells = columns // CELL
@@ -106,24 +107,6 @@ def sample_pixels(regions: Sequence[Region], n_pairs: int, rng: np.random.Genera
     blocks = blocks[np.arange(max(len(blocks), 256)) % len(blocks)]
     scatter = pairs[rng.integers(len(pairs), size=len(blocks)), 0] - np.median(pairs[:, 0], axis=0)
     return Pixels(pairs[chosen], blocks + spread * scatter)
-
-
-def _windows(array: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
-    """Squares of an array, mirrored past its edges, side by side: ``(size, n * size, ...)``."""
-    if np.ma.isMaskedArray(array):
-        mask = np.broadcast_to(np.ma.getmask(array), array.shape)
-        data = _windows(np.ma.getdata(array), corners, size)
-        return np.ma.masked_array(data, _windows(mask, corners, size))
-    inside = ((corners >= 0) & (corners + size <= array.shape[:2])).all(axis=1)
-    squares = np.empty((size, len(corners), size, *array.shape[2:]), array.dtype)
-    if inside.any():  # whole rows copy much faster than single pixels
-        views = sliding_window_view(array, (size, size), (0, 1))[*corners[inside].T]
-        squares[:, inside] = np.moveaxis(views, (-2, -1), (0, 2))
-    period = 2 * np.array(array.shape[:2])[:, None]
-    indices = (corners[~inside, :, None] + np.arange(size)) % period
-    indices = np.minimum(indices, period - 1 - indices)
-    squares[:, ~inside] = array[indices[:, 0].T[:, :, None], indices[None, :, 1]]
-    return squares.reshape(size, -1, *array.shape[2:])
 
 
 def sample_trees(
@@ -147,7 +130,7 @@ def sample_trees(
     # Cells at least as wide as their margins bound the pixels transformed in vain.
     core = max(root, 1 << (margin - 1).bit_length())
     size = core + 2 * margin
-    all_corners, repeats = _find_cells(
+    all_corners, repeats = find_cells(
         regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if shift else 1, rng
     )
     pixels, own, others, limits = [], [], [], []
@@ -155,9 +138,9 @@ def sample_trees(
         if len(corners) == 0:
             continue
         if shift:
-            corners = _shift(corners, _windows(codes, corners, core) == code, codes.shape, rng)
-        pixels.append(_windows(image, corners - margin, size))
-        labels = _windows(codes, corners, core)
+            corners = _shift(corners, squares(codes, corners, core) == code, codes.shape, rng)
+        pixels.append(squares(image, corners - margin, size))
+        labels = squares(codes, corners, core)
         own.append(labels == code)
         others.append((labels != code) & (labels != UNLABELLED))
         limits.append(np.stack([margin - corners, margin - corners + codes.shape], axis=2))
@@ -181,7 +164,7 @@ def sample_trees(
         whole = (inside[..., :1] <= nodes) & (nodes < inside[..., 1:])
         whole = (whole[:, 0].T[:, :, None] & whole[None, :, 1]).reshape(side, -1)
         counts = sum_children(counts)
-        touched = whole & (counts[0] > 0) & (counts[2] == 0)
+        touched = whole & (counts[0] > 0) & (counts[2] <= MISSING_SHARE * (4**scale - 4))
         held = touched & (counts[0] > MAJORITY * counts[1])
         # A class that is thinner than a node holds none, and makes do with those it touches.
         observed.append(held if 10 * held.sum() > touched.sum() else touched)

@@ -1,6 +1,7 @@
 """The pixel classifier."""
 
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from .._grid.labels import UNLABELLED
 from .._grid.tiles import Tile
 from .._hmt.estimator import HMTTextureModel, set_fitted, tree_settings
 from .._hmt.model import check_wavelet
+from .._hmt.samples import without_missing
 from .._persistence import ImageEstimator
 from .._validation import value_range
 from .._validation.acquisition import (
@@ -25,7 +27,8 @@ from .._validation.acquisition import (
 )
 from .._validation.images import Batch, check_images
 from .._validation.parameters import MAX_SCALE, check_choice, check_flag, check_number, generator
-from .._validation.targets import Targets, check_targets, label_table
+from .._validation.targets import Targets, check_known, check_same_kind, check_targets, label_table
+from .._validation.warnings import LowRecallWarning
 from .._validation.wording import image_name, setting
 from . import tiling
 from .decode.fusion import Fusion
@@ -34,12 +37,14 @@ from .migration import from_format_1
 from .model import Model
 from .train.fit import fit_model
 from .train.plan import Plan
+from .train.recall import training_recall
 
 
 class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     """Labels every pixel by its texture: an HMT for each class, under boundary refinement.
 
-    ``fit`` takes one label for each image (patches), or masks, dense or scribbled.
+    ``fit`` takes one label for each image (patches), or masks, dense or scribbled. The scales,
+    ``fusion``, ``smoothness`` and ``class_weight`` take effect at once, with no new ``fit``.
 
     Parameters
     ----------
@@ -54,17 +59,20 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         the map at ``coarse_scale``.
     evidence : {"auto", "robust", "learned", "raw"}, default="auto"
         ``"raw"`` is the paper's log-likelihoods. ``"robust"`` damps their outliers, adds the
-        blocks' tones and evens out the classes. ``"learned"`` feeds those to a small network.
-        ``"auto"`` learns only if robust likelihoods fail on their own training labels.
+        blocks' tones and evens out the classes. ``"auto"`` adds small networks, down to single
+        pixels, and weighs them all on labels that it holds back. ``"learned"`` always has them.
     smoothness : float or "auto", default="auto"
         The Potts prior's cost of a boundary, in nats per pixel of length; 0 turns it off.
+        ``"auto"`` is chosen with the weights of the evidence.
     augment : bool, default=True
-        Train on trees that are shifted, and varied a little in focus, contrast and brightness.
+        Train on copies that are shifted, and varied in focus, contrast, brightness and noise.
+    adapt : bool, default=True
+        Allow for each image's own exposure, noise and sharpness, as judged from it alone.
     n_refits : int, default=1
         How often to grow scribbles into the regions around them, and fit again.
     class_weight : dict, "balanced" or None, default=None
         A dict from labels to weights multiplies the odds of each 4×4 block. ``"balanced"`` drops
-        the shares of area that learned evidence takes from dense masks.
+        the shares of area that learned evidence takes from the training images.
     ignore_label : label, "auto" or None, default="auto"
         A label that means "unlabelled", as -1 and masked entries do. None makes every value a
         class. ``"auto"`` refuses masks that have no unlabelled pixel and are over 80% 0 or 255.
@@ -88,6 +96,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     evidence_ : {"raw", "robust", "learned"}
         The evidence that ``fit`` chose.
     smoothness_ : float
+    training_recall_ : ndarray of shape (n_classes,)
+        The share of each class's own labels that `predict` gets right. None in format 1.
     n_channels_ : int
     channel_names_, pixel_size_ : tuple or None
         Those of the training images, if they came from `io.read_image` with any.
@@ -121,6 +131,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         evidence: str = "auto",
         smoothness: float | str = "auto",
         augment: bool = True,
+        adapt: bool = True,
         n_refits: int = 1,
         class_weight: Any = None,
         ignore_label: Any = "auto",
@@ -137,6 +148,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         self.evidence = evidence
         self.smoothness = smoothness
         self.augment = augment
+        self.adapt = adapt
         self.n_refits = n_refits
         self.class_weight = class_weight
         self.ignore_label = ignore_label
@@ -159,7 +171,13 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             tol=1e-4,
         )
         paper = cls(
-            estimator, coarse_scale=4, evidence="raw", smoothness=0.0, augment=False, n_refits=0
+            estimator,
+            coarse_scale=4,
+            evidence="raw",
+            smoothness=0.0,
+            augment=False,
+            n_refits=0,
+            adapt=False,
         )
         return paper.set_params(**params)
 
@@ -190,15 +208,15 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             [f"Class {label!r}" for label in targets.classes.tolist()],
             int(self.coarse_scale),
             self.evidence if self.fusion == "boundary" else "raw",
-            None if isinstance(self.smoothness, str) else float(self.smoothness),
             bool(self.augment),
+            bool(self.adapt),
             self.n_refits,
             self.n_jobs,
             bool(self.verbose),
         )
         with serial_blas():
             rng = generator(self.random_state)
-            model, fits = fit_model(plan, batch, targets._replace(codes=codes), rng)
+            model, fits, windows = fit_model(plan, batch, targets._replace(codes=codes), rng)
 
         self.estimators_ = [
             set_fitted(clone(template), fit.texture, fits.channels, fits.layout, acquisition, name)
@@ -211,30 +229,39 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         self.missing_label_ = self.labels_[-1]
         self.units_ = value_range.describe_units([x.pixels.pairs for x in fits.samples])
         self.evidence_ = model.evidence
+        self.training_recall_ = training_recall(plan, current_model(self), batch.images, windows)
+        _warn_of_low_recall(plan.names, self.training_recall_)
         return self
 
-    def predict(self, X: Any) -> Any:
-        """An ``(H, W)`` map of labels for each image."""
-        given, batch = self._check_images(X)
-        maps = [np.empty(image.shape[:2], self.labels_.dtype) for image in batch.images]
+    def fit_predict(self, X: Any, y: Any) -> Any:
+        """`fit`, then `predict` on the same images with every label of ``y`` kept."""
+        return self.fit(X, y).predict(X, known=y)
 
-        def write(index: int, tile: Tile, result: Fusion) -> None:
-            tiling.write_labels(maps[index], tile, result.labels, result.view.missing, self.labels_)
+    def predict(self, X: Any, known: Any = None) -> Any:
+        """Label every pixel.
 
-        self._for_each_tile(batch, write)
-        return _like(given, maps, self.missing_label_)
+        Parameters
+        ----------
+        X : array of shape (n, H, W) or (n, H, W, C), or list of images
+        known : sequence of masks, optional
+            An ``(H, W)`` mask or None for each image. Labelled pixels keep their labels, and pull
+            their surroundings with them.
 
-    def predict_proba(self, X: Any) -> Any:
+        Returns
+        -------
+        array of shape (n, H, W), or list of arrays
+        """
+        given, results = self._segment(X, known, ["labels"])
+        return given.like_input([result.labels for result in results])
+
+    def predict_proba(self, X: Any, known: Any = None) -> Any:
         """An ``(H, W, n_classes)`` float32 map for each image, whose argmax is `predict`."""
-        given, batch = self._check_images(X)
-        maps = [np.empty((*x.shape[:2], len(self.classes_)), np.float32) for x in batch.images]
+        given, results = self._segment(X, known, ["probabilities"])
+        return given.like_input([result.probabilities for result in results])
 
-        def write(index: int, tile: Tile, result: Fusion) -> None:
-            chances = np.moveaxis(result.probabilities(), 0, -1)
-            tiling.write_values(maps[index], tile, chances, result.view.missing)
-
-        self._for_each_tile(batch, write)
-        return _like(given, maps, np.nan)
+    def segment(self, X: Any, known: Any = None) -> list[Bunch]:
+        """For each image, the ``labels`` and ``probabilities``, from one pass."""
+        return self._segment(X, known, ["labels", "probabilities"])[1]
 
     def predict_scales(self, X: Any) -> list[dict[int, Bunch]]:
         """Every step of the fusion: for each image, a dict from scale to maps, coarse first.
@@ -244,9 +271,13 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         (equation 19). That is 0 at the last scale, and far from boundaries.
         """
         _, batch = self._check_images(X)
-        decoder, table = current_model(self).decoder, self.labels_
-        maps = [tiling.blank_scales(decoder, image.shape, table.dtype) for image in batch.images]
-        self._for_each_tile(batch, lambda i, tile, x: tiling.write_scales(maps[i], tile, x, table))
+        model, table = current_model(self), self.labels_
+        maps = [tiling.blank_scales(model.decoder, x.shape, table.dtype) for x in batch.images]
+
+        def write(index: int, tile: Tile, result: Fusion) -> None:
+            tiling.write_scales(maps[index], tile, result, table)
+
+        tiling.for_each_tile(model, list(map(tiling.Job, batch.images)), write, self._options())
         return maps
 
     def score(self, X: Any, y: Any) -> float:
@@ -254,6 +285,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         predictions = self.predict(X)
         shapes = [labels.shape for labels in predictions]
         classes, all_codes, _ = check_targets(y, shapes, self.ignore_label)
+        check_same_kind(classes, self.classes_)
         right = total = 0
         for codes, labels in zip(all_codes, predictions, strict=True):
             known = (codes != UNLABELLED) & (labels != self.missing_label_)
@@ -301,7 +333,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         check_number("smoothness", self.smoothness, 0, 1000, "auto", whole=False)
         check_number("n_refits", self.n_refits, 0, 100, whole=True)
         check_number("tile_size", self.tile_size, 16, tiling.MAX_TILE_SIZE, whole=True)
-        for name in ("augment", "check_range"):
+        for name in ("augment", "adapt", "check_range"):
             check_flag(name, getattr(self, name))
         estimator = HMTTextureModel() if self.estimator is None else self.estimator
         if not isinstance(estimator, HMTTextureModel):
@@ -313,16 +345,30 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         """The images as they were given, and with the model's channels and pixel size."""
         check_is_fitted(self)
         self._check_parameters()
-        given = check_images(X, self.n_channels_)
+        given = check_images(X, self.n_channels_, self.channel_names_)
         check_wavelet(given, self.model_.textures.layout)
         batch = conform(given, Acquisition(self.channel_names_, self.pixel_size_))
         for index, image in enumerate(batch.images if self.check_range else []):
             self.check_value_range(value_range.sample_values(image), image_name(index))
         return given, batch
 
-    def _for_each_tile(self, batch: Batch, write: Callable[[int, Tile, Fusion], None]) -> None:
-        options = self.tile_size, self.n_jobs, bool(self.verbose)
-        tiling.for_each_tile(current_model(self), batch.images, write, *options)
+    def _options(self) -> tiling.Options:
+        return tiling.Options(self.tile_size, self.n_jobs, bool(self.verbose))
+
+    def _segment(self, X: Any, known: Any, wanted: list[str]) -> tuple[Batch, list[Bunch]]:
+        given, batch = self._check_images(X)
+        shapes = [image.shape for image in given.images]
+        all_known = check_known(known, shapes, self.classes_, self.ignore_label)
+        jobs = [
+            tiling.Job(image, None if codes is None else to_model_grid(codes, image.shape))
+            for image, codes in zip(batch.images, all_known, strict=True)
+        ]
+        model, table = current_model(self), self.labels_
+        results = tiling.segment_images(model, jobs, wanted, table, self._options())
+        for result, image, job, codes in zip(results, given.images, jobs, all_known, strict=True):
+            if job.image.shape[:2] != image.shape[:2]:
+                _move_to_input_grid(result, image, codes, table)
+        return given, results
 
 
 def current_model(segmenter: BoundaryRefinementSegmenter) -> Model:
@@ -338,13 +384,30 @@ def current_model(segmenter: BoundaryRefinementSegmenter) -> Model:
         smoothness=float(smoothness) if segmenter.fusion == "boundary" else 0.0,
         log_weights=_log_weights(segmenter.class_weight, segmenter.classes_),
     )
-    model = replace(model, decoder=decoder)
+    model = replace(model, decoder=decoder, exposure=model.exposure if segmenter.adapt else None)
     return model.balanced() if isinstance(segmenter.class_weight, str) else model
 
 
-def _like(given: Batch, maps: list[np.ndarray], missing_value: Any) -> Any:
-    pairs = zip(maps, given.images, strict=True)
-    return given.like_input([to_input_grid(x, image, missing_value) for x, image in pairs])
+def _move_to_input_grid(
+    result: Bunch, image: np.ndarray, known: np.ndarray | None, table: np.ndarray
+) -> None:
+    for name, values in result.items():
+        result[name] = to_input_grid(values, image, table[-1] if name == "labels" else np.nan)
+    if known is not None:  # resampling moves the edges of strokes
+        given = without_missing(image, known) != UNLABELLED
+        for name, values in [("labels", table), ("probabilities", np.eye(len(table) - 1))]:
+            if name in result:
+                result[name][given] = values[known[given]]
+
+
+def _warn_of_low_recall(names: list[str], recalls: np.ndarray) -> None:
+    for name, recall in zip(names, recalls, strict=True):
+        if recall < 0.5:
+            message = (
+                f"{name} is right on only {recall:.0%} of its own labels. Check them, label more "
+                f"of it, or raise its {setting('class_weight')}."
+            )
+            warnings.warn(message, LowRecallWarning, stacklevel=3)
 
 
 def _check_two_classes(targets: Targets) -> None:

@@ -9,19 +9,22 @@ from typing import Any
 from .._grid.planes import Channels
 from .._hmt.em import Parameters
 from .._hmt.emissions import Layout
+from .adapt.exposure import Exposure
 from .decode.decoder import Decoder
 from .decode.hmtseg import ContextPrior
 from .decode.smoothing import Potts
 from .evidence.block_network import BlockNetwork, Perceptron
 from .evidence.likelihood import RawLikelihood, RobustLikelihood
+from .evidence.pixel_features import Filters
+from .evidence.pixel_network import PixelNetwork, PyramidPerceptron
 from .evidence.tone import Tone
 from .evidence.view import Textures
 from .model import Model, Term
 
 RECORDS: dict[str, tuple[type, str]] = {
-    "model": (Model, "textures terms decoder"),
+    "model": (Model, "textures terms decoder exposure"),
     "textures": (Textures, "channels layout trees pixels"),
-    "channels": (Channels, "centre basis"),
+    "channels": (Channels, "centre basis smooth_fill"),
     "layout": (Layout, "wavelet conditional n_components n_levels"),
     "tree": (Parameters, "weights transitions coefficients covariances"),
     "term": (Term, "stage weight offsets"),
@@ -30,12 +33,26 @@ RECORDS: dict[str, tuple[type, str]] = {
     "robust likelihood": (RobustLikelihood, "n_nodes level_weights softening few_nodes"),
     "block network": (BlockNetwork, "perceptrons log_shares limit steps faint"),
     "perceptron": (Perceptron, "hidden_weights hidden_biases output_weights output_biases"),
+    "pixel network": (
+        PixelNetwork,
+        "filters first second log_shares context_shifts context_levels context_floor cap",
+    ),
+    "filters": (Filters, "limit faint n_levels n_energy_levels spans"),
+    "pyramid perceptron": (
+        PyramidPerceptron,
+        "level_weights first_biases second_weights second_biases output_weights output_biases",
+    ),
+    "exposure": (
+        Exposure,
+        "mixture spread floor typical brightnesses step dither doubt least_cells outliers firmness "
+        "unchanged_firmness prior scales threshold",
+    ),
     "decoder": (
         Decoder,
-        "method coarse_scale finest_scale smoothness log_weights calibration potts sharpness "
-        "mixture_weight mixture_softening context_prior",
+        "method coarse_scale finest_scale smoothness log_weights calibration detail_weight potts "
+        "sharpness mixture_weight mixture_softening context_prior",
     ),
-    "potts": (Potts, "n_passes least_cap blur reach"),
+    "potts": (Potts, "n_passes least_cap blur blur_onset absent_cost reach"),
     "context prior": (ContextPrior, "n_steps strength agreed disputed"),
 }
 _KINDS = {cls: kind for kind, (cls, _) in RECORDS.items()}

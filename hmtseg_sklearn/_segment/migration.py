@@ -9,7 +9,8 @@ import numpy as np
 
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    state = dict(old)
+    # The paper's method never adapts. Any other gets that from its next `fit`.
+    state: dict[str, Any] = {"adapt": bool(old["augment"])} | old
     if "weighing_" not in state:  # not fitted
         return state
     weighing, estimators = state.pop("weighing_"), state["estimators_"]
@@ -18,7 +19,9 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     trees = [{name: getattr(each, f"{name}_") for name in names} for each in estimators]
     textures = _record(
         "textures",
-        channels=_record("channels", centre=first.channel_centre_, basis=first.channel_basis_),
+        channels=_record(
+            "channels", centre=first.channel_centre_, basis=first.channel_basis_, smooth_fill=False
+        ),
         layout=_record(
             "layout",
             wavelet=first.wavelet_,
@@ -39,7 +42,10 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         smoothness=smoothness,
         log_weights=log_weights,
         calibration=tuple(weighing["calibration"].tolist()),
-        potts=_record("potts", n_passes=8, least_cap=4.0, blur=0.7, reach=96),
+        potts=_record(
+            "potts", n_passes=8, least_cap=4.0, blur=0.7, blur_onset=0.0, absent_cost=1e4, reach=96
+        ),
+        detail_weight=0.0,
         sharpness=16.0,
         mixture_weight=12.0,
         mixture_softening=5.0,
@@ -59,8 +65,8 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     unbalanced = isinstance(given, str) and weighing["log_shares"].any()
     if unbalanced or not np.allclose(np.log(stated), log_weights):
         state["class_weight"] = dict(zip(classes, np.exp(log_weights).tolist(), strict=True))
-    model = _record("model", textures=textures, terms=terms, decoder=decoder)
-    unknown = {"legend_": None, "channel_names_": None, "pixel_size_": None}
+    model = _record("model", textures=textures, terms=terms, decoder=decoder, exposure=None)
+    unknown = dict.fromkeys(["legend_", "channel_names_", "pixel_size_", "training_recall_"])
     return unknown | state | {"model_": model}
 
 

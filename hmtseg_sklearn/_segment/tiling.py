@@ -1,6 +1,7 @@
 """Segmenting images of any size, tile by tile, into maps of the user's labels."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -9,9 +10,10 @@ from .._compute.threads import thread_map, threads_for
 from .._grid.labels import sum_children
 from .._grid.maps import argmax, grid_shape
 from .._grid.tiles import Tile, make_tiles
+from .adapt.cells import cell_corners, read_cells
 from .decode.decoder import Decoder
 from .decode.fusion import Fusion
-from .model import Model, segment
+from .model import Conditions, Model, segment
 
 MAX_TILE_SIZE = 2**20
 
@@ -26,24 +28,48 @@ def tiles_for(model: Model, shape: tuple[int, ...], tile_size: int) -> list[Tile
     return make_tiles(shape, size, halo, block)
 
 
+class Options(NamedTuple):
+    tile_size: int
+    n_jobs: int | None
+    verbose: bool
+
+
+class Job(NamedTuple):
+    """One ``(H, W, C)`` image to segment, with the codes that are known in it."""
+
+    image: np.ndarray
+    known: np.ndarray | None = None
+    conditions: Conditions | None = None  # None estimates them from the image
+
+
+def conditions_of(model: Model, image: np.ndarray) -> Conditions:
+    if not model.adapts:
+        return Conditions()
+    return model.conditions(read_cells(image, cell_corners(image.shape)))
+
+
 def for_each_tile(
     model: Model,
-    images: Sequence[np.ndarray],
+    jobs: Sequence[Job],
     write: Callable[[int, Tile, Fusion], None],
-    tile_size: int,
-    n_jobs: int | None,
-    verbose: bool,
+    options: Options,
 ) -> None:
     """Give ``write`` each tile's result, with the index of its image."""
-    jobs = [(i, t) for i, x in enumerate(images) for t in tiles_for(model, x.shape, tile_size)]
-    n_threads = threads_for(images, n_jobs)
-    n_within = max(n_threads // len(jobs), 1)  # threads that the tiles leave idle
+    tile_size, n_jobs, verbose = options
+    n_threads = threads_for([job.image for job in jobs], n_jobs)
+    conditions = thread_map(
+        lambda job: job.conditions or conditions_of(model, job.image), jobs, n_threads
+    )
+    tiles = [(i, t) for i, x in enumerate(jobs) for t in tiles_for(model, x.image.shape, tile_size)]
+    n_within = max(n_threads // len(tiles), 1)  # threads that the tiles leave idle
 
-    def run(job: tuple[int, Tile]) -> None:
-        index, tile = job
-        write(index, tile, segment(model, images[index][tile.outer], n_within))
+    def run(item: tuple[int, Tile]) -> None:
+        index, tile = item
+        image, known, _ = jobs[index]
+        known = None if known is None else known[tile.outer]
+        write(index, tile, segment(model, image[tile.outer], conditions[index], known, n_within))
 
-    thread_map(run, jobs, n_threads, "Segmenting" if verbose else None)
+    thread_map(run, tiles, n_threads, "Segmenting" if verbose else None)
 
 
 def write_labels(
@@ -70,6 +96,29 @@ def write_values(
         core[missing[tile.inner]] = np.nan
 
 
+def segment_images(
+    model: Model, jobs: Sequence[Job], wanted: Sequence[str], table: np.ndarray, options: Options
+) -> list[Bunch]:
+    """For each image, those of ``labels`` and ``probabilities`` that are ``wanted``."""
+    kinds = {"labels": ((), table.dtype), "probabilities": ((model.n_classes,), np.float32)}
+    results = [
+        Bunch(**{x: np.empty(job.image.shape[:2] + kinds[x][0], kinds[x][1]) for x in wanted})
+        for job in jobs
+    ]
+
+    def write(index: int, tile: Tile, result: Fusion) -> None:
+        out, missing = results[index], result.view.missing
+        if "labels" in out:
+            write_labels(out.labels, tile, result.labels, missing, table)
+        if "probabilities" in out:
+            write_values(
+                out.probabilities, tile, np.moveaxis(result.probabilities(), 0, -1), missing
+            )
+
+    for_each_tile(model, jobs, write, options)
+    return results
+
+
 def blank_scales(decoder: Decoder, shape: tuple[int, ...], dtype: np.dtype) -> dict[int, Bunch]:
     """Room for the maps of `predict_scales`."""
     finest = decoder.coarse_scale if decoder.method == "raw" else decoder.finest_scale
@@ -81,11 +130,12 @@ def blank_scales(decoder: Decoder, shape: tuple[int, ...], dtype: np.dtype) -> d
 
 
 def write_scales(out: dict[int, Bunch], tile: Tile, result: Fusion, table: np.ndarray) -> None:
-    for scale, fused, boundary, _ in result.steps():
+    for step in result.steps():
+        scale, _, boundary, _ = step
         missing, part = result.view.missing, tile.at_scale(scale)
         for _ in range(scale):
             missing = None if missing is None else sum_children(missing, np.logical_and)
         write_labels(out[scale].raw, part, argmax(result.view.raw(scale)), missing, table)
-        write_labels(out[scale].fused, part, fused.labels, missing, table)
+        write_labels(out[scale].fused, part, result.labels_at(step), missing, table)
         if boundary is not None:
             write_values(out[scale + 1].boundary, tile.at_scale(scale + 1), boundary, None)

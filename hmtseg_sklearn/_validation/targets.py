@@ -1,11 +1,13 @@
 """The one place where labels and masks are validated and encoded."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._grid.labels import CODE_DTYPE, UNLABELLED
+from .._grid.labels import CODE_DTYPE, UNLABELLED, class_counts
+from .warnings import BackgroundWarning
 from .wording import image_name, setting
 
 MAX_CLASSES = 255
@@ -55,6 +57,7 @@ def check_targets(
     entries = [_check_entry(entry, shapes[index][:2], index) for index, entry in enumerate(y)]
     runs = [_find_runs(entry, ignore_label, index) for index, entry in enumerate(entries)]
     whole = [entry.ndim == 0 for entry in entries]
+    _check_ignore_label(ignore_label, entries)
 
     found = [np.unique(run.values[run.labelled]) for run in runs if run.labelled.any()]
     if len({values.dtype.kind == "U" for values in found}) > 1:
@@ -75,7 +78,57 @@ def check_targets(
             indices[run.labelled] = np.searchsorted(classes, run.values[run.labelled])
         code = np.repeat(indices, run.lengths).reshape(entry.shape)
         codes.append(code if entry.ndim else np.broadcast_to(code, shape[:2]))
+    if training and is_auto(ignore_label):
+        _warn_of_background(classes, [x for x, one in zip(codes, whole, strict=True) if not one])
     return Targets(classes, codes, whole)
+
+
+def check_known(
+    known: Any, shapes: Sequence[tuple[int, ...]], classes: np.ndarray, ignore_label: Any
+) -> list[np.ndarray | None]:
+    """Codes into a model's ``classes`` for each image, or None where nothing is known of one."""
+    if known is None:
+        return [None] * len(shapes)
+    if isinstance(known, Sequence) and not isinstance(known, str):
+        known = [np.ma.masked if entry is None else entry for entry in known]
+    targets = check_targets(known, shapes, ignore_label)
+    if unknown := [x for x in targets.classes.tolist() if x not in classes.tolist()]:
+        raise ValueError(
+            f"The known labels hold {unknown}, but the model's classes are {classes.tolist()}. "
+            f"Fit again with them, or name an unlabelled value with {setting('ignore_label')}."
+        )
+    table = np.array([*map(classes.tolist().index, targets.classes.tolist()), UNLABELLED])
+    table = table.astype(CODE_DTYPE)
+    return [table[codes] if (codes != UNLABELLED).any() else None for codes in targets.codes]
+
+
+def check_same_kind(true_classes: np.ndarray, classes: np.ndarray) -> None:
+    """Refuse to compare numbers with strings, which would count every pixel wrong."""
+    if len(true_classes) and (true_classes.dtype.kind == "U") != (classes.dtype.kind in "UO"):
+        raise ValueError(
+            f"The true labels are {true_classes.tolist()} but the predicted ones are "
+            f"{classes.tolist()}; use strings for both, or numbers for both."
+        )
+
+
+def _check_ignore_label(ignore_label: Any, entries: Sequence[np.ndarray]) -> None:
+    """Refuse one that no mask could hold, since it would be passed over in silence."""
+    if ignore_label is None or is_auto(ignore_label):
+        return
+    kinds = {entry.dtype.kind == "U" for entry in entries if entry is not np.ma.masked}
+    if isinstance(ignore_label, str):
+        usable = kinds != {False}
+    elif ignore_label != ignore_label:  # NaN, which is unlabelled anyway
+        usable = True
+    else:
+        whole = abs(ignore_label) < 2**63 and ignore_label == int(ignore_label)
+        usable = whole and (kinds != {True} or ignore_label == UNLABELLED)
+    if not usable:
+        raise ValueError(
+            f"{setting('ignore_label', ignore_label)} cannot be one of the labels, which are "
+            f"{'strings' if kinds == {True} else 'whole numbers of up to 64 bits'}. Give the value "
+            "that the masks have where they are unlabelled."
+        )
 
 
 def _count_mismatch(n_entries: int, n_images: int) -> str:
@@ -140,6 +193,31 @@ def _refuse_background(masks: list[_Runs]) -> None:
                 f"{value} is the background of scribbles, pass {setting('ignore_label', value)}; "
                 f"if it is a class, pass {setting('ignore_label', None)}."
             )
+
+
+def _warn_of_background(classes: np.ndarray, masks: list[np.ndarray]) -> None:
+    """Strokes of several classes lie apart on their background, however generous they are."""
+    if len(classes) < 3 or classes.dtype.kind == "U" or not masks or min(map(np.min, masks)) < 0:
+        return
+    counts = np.sum([class_counts(codes, len(classes)) for codes in masks], axis=0)
+    code = counts.argmax()
+    if classes[code] not in (0, 255):
+        return
+    borders = meetings = 0
+    for codes in masks:
+        first, second = codes[:-1, :-1], codes[1:, 1:]
+        differ = first != second
+        borders += int(differ.sum())
+        meetings += int(((first[differ] != code) & (second[differ] != code)).sum())
+    if meetings < 0.05 * borders:
+        value = int(classes[code])
+        warnings.warn(
+            f"The masks are {counts[code] / counts.sum():.0%} {value}, which is taken as a class, "
+            f"though the others lie apart on it as strokes do. If it is their background, pass "
+            f"{setting('ignore_label', value)}; if not, pass {setting('ignore_label', None)}.",
+            BackgroundWarning,
+            stacklevel=4,
+        )
 
 
 def label_table(classes: np.ndarray, ignore_label: Any) -> np.ndarray:

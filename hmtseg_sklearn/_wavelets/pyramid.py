@@ -8,7 +8,7 @@ import numpy as np
 from .._grid.maps import grid_shape
 from .._grid.missing import fill_missing, missing_pixels
 from .._persistence import reduce_by_public_name
-from .._validation.images import Decomposed
+from .._validation.images import Decomposed, acquisition_of
 from . import wavelets
 
 MAX_LEVELS = 16
@@ -52,6 +52,7 @@ class Pyramid(Decomposed):
         n_jobs: int | None = None,
     ) -> None:
         self.image = np.asanyarray(image)
+        self.channel_names, self.pixel_size = acquisition_of(image)
         if (
             self.image.ndim not in (2, 3)
             or not self.image.size

@@ -11,10 +11,8 @@ from scipy.optimize import minimize
 
 from ..._grid.maps import argmax, blur, softmax
 
-# For where no labels near boundaries can be held back. The first were fitted on texture mosaics,
-# and the second on scribbled micrographs and aerial scenes, whose classes overlap.
+# For where no labels near boundaries can be held back. They were fitted on texture mosaics.
 DISTINCT_WEIGHTS = (0.03, 0.36, 2.6, 2.7)
-OVERLAPPING_WEIGHTS = (0.09, 0.29, 0.4, 1.0)
 
 
 def predictors(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -24,8 +22,8 @@ def predictors(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return np.stack([-costs, -blur(blur(blur(costs), 2), 4), near, blur(blur(near, 2), 4)])
 
 
-def fit_weights(samples: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The weights of predictors ``(4, n_classes, n)`` that best predict ``classes``."""
+def fit_weights(samples: np.ndarray, classes: np.ndarray, ridge: float = 1e-3) -> np.ndarray:
+    """The weights of predictors ``(n_predictors, n_classes, n)`` that best predict ``classes``."""
     samples = samples.astype(float)
     true = samples[:, classes, np.arange(len(classes))].mean(axis=1)
 
@@ -34,9 +32,9 @@ def fit_weights(samples: np.ndarray, classes: np.ndarray) -> np.ndarray:
         value = -np.log(chances[classes, np.arange(len(classes))]).mean()
         slope = (samples * chances).sum(axis=1).mean(axis=1) - true
         # The ridge keeps the weights finite when no held-back pixel is wrong.
-        return value + 1e-3 * weights @ weights, slope + 2e-3 * weights
+        return value + ridge * weights @ weights, slope + 2 * ridge * weights
 
-    return minimize(loss, np.full(len(samples), 0.1), jac=True, bounds=[(0, None)] * 4).x
+    return minimize(loss, np.full(len(samples), 0.1), jac=True, bounds=[(0, None)] * len(samples)).x
 
 
 def calibrated_scores(

@@ -22,6 +22,7 @@ class Decoder:
     smoothness: float
     log_weights: np.ndarray
     calibration: tuple[float, ...] = DISTINCT_WEIGHTS
+    detail_weight: float = 0.0  # in the probabilities, of the scores at single pixels
     potts: Potts = field(default_factory=Potts)
     # Smooth scores must outweigh equation 13's prior, which follows the block grid.
     sharpness: float = 16.0

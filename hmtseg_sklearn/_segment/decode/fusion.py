@@ -6,8 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compute.threads import lazy
-from ..._grid.labels import upsample
-from ..._grid.maps import argmax, column, enlarge, grid_shape, interpolate, rescale, softmax
+from ..._grid.labels import UNLABELLED, upsample
+from ..._grid.maps import (
+    add_enlarged,
+    argmax,
+    block_means,
+    column,
+    grid_shape,
+    interpolate,
+    rescale,
+    softmax,
+)
+from ..evidence.known import known_costs
 from ..evidence.view import View, soften
 from .calibration import agreeing_softmax, calibrated_scores
 from .decoder import Decoder
@@ -32,11 +42,30 @@ class Step(NamedTuple):
     field: Field | None  # the finest so far
 
 
-class Fusion:
-    """``costs`` are on the decoder's blocks. Without them, raw likelihoods are fused."""
+class Detail(NamedTuple):
+    """Costs at single pixels. The blocks' costs hold ``weight`` times their means."""
 
-    def __init__(self, view: View, decoder: Decoder, costs: np.ndarray | None) -> None:
-        self.view, self.decoder, self.costs = view, decoder, costs
+    costs: np.ndarray
+    means: np.ndarray
+    weight: float
+
+
+class Fusion:
+    """``costs`` are on the decoder's blocks. Without them, raw likelihoods are fused.
+
+    ``known`` holds the codes of pixels that are given, and -1 for the rest.
+    """
+
+    def __init__(
+        self,
+        view: View,
+        decoder: Decoder,
+        costs: np.ndarray | None,
+        detail: Detail | None = None,
+        known: np.ndarray | None = None,
+    ) -> None:
+        self.view, self.decoder, self.costs, self.known = view, decoder, costs, known
+        self.detail = detail if decoder.finest_scale < decoder.scale else None
 
     def _smooth(self, scale: int, parent_labels: np.ndarray | None) -> Field | None:
         if self.costs is None:
@@ -48,7 +77,10 @@ class Fusion:
         return Field(smooth(costs, boundary_cost, decoder.potts, parent_labels), scale)
 
     def _raw(self, scale: int) -> np.ndarray:
-        return self.view.raw(scale) + column(self.decoder.log_weights)
+        scores = self.view.raw(scale) + column(self.decoder.log_weights)
+        if self.known is not None:
+            scores = scores - 4.0 ** (scale - 2) * known_costs(self.known, len(scores), scale, 1)
+        return scores
 
     def _log_likelihoods(
         self, field: Field | None, scale: int, rows: np.ndarray, columns: np.ndarray
@@ -95,21 +127,58 @@ class Fusion:
 
     @lazy
     def _last(self) -> Step:
-        *_, last = self.steps()
-        return last
+        """With detail, the pixels' own evidence takes over from the blocks of the decoder."""
+        for step in self.steps():
+            if self.detail and step.scale <= self.decoder.scale:
+                break
+        return step
+
+    @lazy
+    def _pixel_scores(self) -> np.ndarray:
+        """The blocks' smoothed scores, plus how each pixel's costs differ from their means."""
+        assert self.detail and self._last.field
+        costs, means, weight = self.detail
+        coarse = self._last.field.scores + np.float32(weight) * means
+        return add_enlarged(costs * np.float32(-weight), coarse, 2**self.decoder.scale)
+
+    def labels_at(self, step: Step) -> np.ndarray:
+        """The class of each block of a step."""
+        if self.detail and step.scale < self.decoder.scale:
+            return argmax(block_means(self._pixel_scores, step.scale))
+        return step.fused.labels
 
     @lazy
     def labels(self) -> np.ndarray:
         """The class of each pixel, ``(H, W)``."""
-        return upsample(self._last.fused.labels, self.view.shape, 2**self._last.scale)
+        step = self._last._replace(scale=self.decoder.finest_scale) if self.detail else self._last
+        labels = upsample(self.labels_at(step), self.view.shape, 2**step.scale)
+        if self.known is None:
+            return labels
+        return np.where(self.known == UNLABELLED, labels, self.known).astype(np.uint8)
 
     def probabilities(self) -> np.ndarray:
         """``(n_classes, H, W)``, with `labels` as their argmax."""
+        chances = self._posteriors() if self.costs is None else self._calibrated(self.costs)
+        if self.known is not None:
+            given = self.known != UNLABELLED
+            chances[:, given] = np.arange(len(chances))[:, None] == self.known[given]
+        return chances
+
+    def _calibrated(self, costs: np.ndarray) -> np.ndarray:
+        assert self._last.field
         shape, decoder = self.view.shape, self.decoder
-        if self.costs is not None and (field := self._last.field):
-            scores = rescale(*field, decoder.scale, shape)
-            scores = calibrated_scores(self.costs, scores, decoder.calibration)
-            return agreeing_softmax(enlarge(scores, shape, 2**decoder.scale), self.labels)
+        if self.detail:
+            scores = self._pixel_scores * np.float32(decoder.detail_weight)
+        else:
+            scores = np.zeros((len(costs), *shape), np.float32)
+        field = rescale(*self._last.field, decoder.scale, shape)
+        blocks = calibrated_scores(costs, field, decoder.calibration)
+        if not self.detail:
+            blocks += np.float32(decoder.detail_weight) * field
+        return agreeing_softmax(add_enlarged(scores, blocks, 2**decoder.scale), self.labels)
+
+    def _posteriors(self) -> np.ndarray:
+        """Those of equation 17."""
         *_, (scale, fused, _, _) = self.steps(everywhere=True)
         out = np.empty((len(fused.posteriors), *fused.labels.shape), np.float32)
         out[:, fused.rows, fused.columns] = fused.posteriors
@@ -117,7 +186,7 @@ class Fusion:
         np.put_along_axis(
             out, fused.labels[None], np.minimum(np.nextafter(out.max(axis=0), 2), 1)[None], axis=0
         )
-        return upsample(out, shape, 2**scale)
+        return upsample(out, self.view.shape, 2**scale)
 
 
 def _start(scores: np.ndarray, everywhere: bool) -> Fused:

@@ -15,6 +15,8 @@ class Potts(NamedTuple):
     n_passes: int = 8
     least_cap: float = 4.0  # beliefs are capped at the cost of a boundary, or at this
     blur: float = 0.7  # a little removes the grid's steps; more would erase a lone block
+    blur_onset: float = 0.0  # under this cost of a boundary, the blur fades away
+    absent_cost: float = float(FORBIDDEN)  # for a class that equation 13 rules out
     reach: int = 96  # pixels; the prior reaches further only where classes nearly tie
 
 
@@ -23,15 +25,16 @@ def smooth(
 ) -> np.ndarray:
     """Scores under a Potts prior, which fall off evenly across a boundary.
 
-    Classes that equation 13 will rule out, given ``parent_labels``, take no part.
+    Classes that equation 13 will rule out, given ``parent_labels``, are held back.
     """
     if boundary_cost == 0:
         return -costs
     if parent_labels is not None:
         absent = neighbour_counts(parent_labels, len(costs)) == 0
-        costs = costs + upsample(absent, costs.shape[1:]) * FORBIDDEN
+        costs = costs + upsample(absent, costs.shape[1:]) * np.float32(potts.absent_cost)
     beliefs = potts_beliefs(costs, boundary_cost, potts.n_passes)
     beliefs -= beliefs.min(axis=0)
     # Past the cost of a boundary, a belief's size says nothing of where the boundary lies.
     scores = -np.minimum(beliefs, max(boundary_cost, potts.least_cap), out=beliefs)
-    return scores + np.float32(potts.blur) * (blur(scores) - scores)
+    share = potts.blur * boundary_cost / max(boundary_cost, potts.blur_onset)
+    return scores + np.float32(share) * (blur(scores) - scores)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._compute.threads import lazy
 from ..._grid.maps import block_means, blur, rescale
-from ..._grid.planes import Channels, to_planes
+from ..._grid.planes import Channels
 from ..._hmt.em import Parameters
 from ..._hmt.emissions import Layout, Level, decompose
 from ..._hmt.likelihood import Bank, at_scale, block_log_likelihoods, make_bank, observed_nodes
@@ -35,11 +35,13 @@ class Textures:
 
 
 class View:
-    """One ``(H, W, C)`` image or tile, with whatever has been computed of it so far."""
+    """The planes of one image or tile, with whatever has been computed of it so far."""
 
-    def __init__(self, image: np.ndarray, textures: Textures, n_threads: int = 1) -> None:
-        self.textures, self.shape, self.n_threads = textures, image.shape[:2], n_threads
-        self.planes, self.missing = to_planes(image, textures.channels)
+    def __init__(
+        self, planes: np.ndarray, missing: np.ndarray | None, textures: Textures, n_threads: int = 1
+    ) -> None:
+        self.planes, self.missing, self.shape = planes, missing, planes.shape[1:]
+        self.textures, self.n_threads = textures, n_threads
 
     @lazy
     def levels(self) -> list[Level]:
@@ -108,6 +110,11 @@ class Stage(ABC):
     @abstractmethod
     def costs(self, view: View, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
         """``(n_classes, h, w)`` in nats. ``earlier`` has the costs of the stages before it."""
+
+    @property
+    def coarsest_scale(self) -> int:
+        """That of the largest blocks whose place in the image matters to it."""
+        return self.scale
 
     def reach(self, earlier: int) -> int:
         """How many pixels past a block it sees, if the stages before it see ``earlier``."""

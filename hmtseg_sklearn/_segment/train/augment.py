@@ -1,51 +1,95 @@
 """More windows from those that there are."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from ..._grid.labels import class_counts
+from ..._grid.maps import blur
 from ..._grid.mosaics import compose, random_regions
+from ..._grid.planes import Channels
 from ..._hmt.samples import without_missing
 from .windows import PATCH_SIZE, Window
 
-MAX_COPIES = 3
+f32 = np.float32
+N_MOSAIC_CELLS = 8
+# How far a copy strays. Gain, gamma and zoom are logs, and the others shares of the deviation.
+ZOOM, GAIN, GAMMA, OFFSET, TINT, NOISE = 0.15, 0.15, 0.12, 0.2, 0.07, 0.25
+BLUR, SHARPENING = 0.6, 0.25
+MAX_SHIFT = 32
 
 
-def mosaic_windows(patches: Sequence[Window], rng: np.random.Generator) -> list[Window]:
-    """Mosaics of the patches, which show the boundaries that the patches lack."""
-    n_classes, n_cells, mosaics = len(patches[0].counts), 8, []
+def mosaic_windows(
+    patches: Sequence[Window], n_groups: int, rng: np.random.Generator
+) -> list[list[Window]]:
+    """Groups of mosaics, which show the boundaries that the patches lack.
+
+    Each group is made of another strip of the patches, so that it can be held back from the rest.
+    """
+    n_classes, groups = len(patches[0].counts), []
     classes = np.array([patch.counts.argmax() for patch in patches])
     # Each class fills as many cells as any other, from its patches in turn.
     pools = [np.flatnonzero(classes == code) for code in np.unique(classes)]
-    n_turns = -(-64 // len(pools))
-    order = rng.permutation([pool[turn % len(pool)] for pool in pools for turn in range(n_turns)])
-    for cells in np.array_split(order, len(order) // n_cells):
-        regions = random_regions((PATCH_SIZE, PATCH_SIZE), len(cells), rng)
-        image = compose(regions, [patches[cell].image for cell in cells], rng)
-        codes = classes[cells].astype(regions.dtype)[regions]
-        codes = without_missing(image, codes)
-        mosaics.append(Window(image, codes, class_counts(codes, n_classes), "patch"))
-    return mosaics
+    n_turns = -(-3 * N_MOSAIC_CELLS // len(pools))
+    for group in range(n_groups):
+        strips, mosaics = [_strip(patch.image, group, n_groups) for patch in patches], []
+        turns = range(group * n_turns, (group + 1) * n_turns)
+        order = rng.permutation([pool[turn % len(pool)] for pool in pools for turn in turns])
+        for cells in np.array_split(order, len(order) // N_MOSAIC_CELLS):
+            regions = random_regions((PATCH_SIZE, PATCH_SIZE), len(cells), rng)
+            image = compose(regions, [strips[cell] for cell in cells], rng)
+            codes = without_missing(image, classes[cells].astype(regions.dtype)[regions])
+            mosaics.append(Window(image, codes, class_counts(codes, n_classes), -1 - group, True))
+        groups.append(mosaics)
+    return groups
 
 
-def shifted_windows(
-    windows: Sequence[Window], n_pixels: int, rng: np.random.Generator
-) -> list[Window]:
-    """Each window at several offsets from the block grid, as far as ``n_pixels`` allows.
+def _strip(image: np.ndarray, index: int, n_strips: int) -> np.ndarray:
+    """One of equal parts across the longer axis, or all of an image that is small or holed."""
+    strip = np.array_split(image, n_strips, axis=int(image.shape[1] > image.shape[0]))[index]
+    usable = max(image.shape[:2]) >= 16 * n_strips and np.ma.masked_invalid(strip).count() > 0
+    return strip if usable else image
 
-    A network that saw one offset alone would rely on it, and on a JPEG's blocks above all.
-    """
-    n_copies = int(np.clip(n_pixels // sum(window.codes.size for window in windows), 1, MAX_COPIES))
-    # Every 16 copies in a row have all the offsets from the 4×4 grid.
-    offsets = np.array(np.divmod(rng.permutation(16), 4)) + 4 * rng.integers(2, size=(2, 16))
-    copies: list[Window] = []
-    for window in windows:
-        for _ in range(n_copies):
-            row, column = offsets[:, len(copies) % 16] % -(-np.array(window.codes.shape) // 4)
-            codes = window.codes[row:, column:]
-            counts = class_counts(codes, len(window.counts))
-            copies.append(Window(window.image[row:, column:], codes, counts, window.kind))
-    kept, had = (np.sum([window.counts for window in x], axis=0) for x in (copies, windows))
-    # A class that lies along the top or left edges would be cut off.
-    return copies if (4 * kept >= 3 * n_copies * had).all() else list(windows)
+
+class Copy(NamedTuple):
+    """A window's planes, as another camera might have given them."""
+
+    planes: np.ndarray
+    zoom: np.ndarray  # down and across
+    shift: np.ndarray
+
+    def places(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the window's pixels lie in the copy."""
+        down, across = (np.stack([rows, columns], axis=1) + 0.5).T * self.zoom[:, None]
+        return down - 0.5 + self.shift[0], across - 0.5 + self.shift[1]
+
+
+def unvaried(planes: np.ndarray) -> Copy:
+    return Copy(planes, np.ones(2), np.zeros(2, int))
+
+
+def vary(planes: np.ndarray, channels: Channels, limit: float, rng: np.random.Generator) -> Copy:
+    """Change the size, focus, exposure and noise, and the offset from the grid of blocks."""
+    shape = np.array(planes.shape[1:])
+    size = np.maximum(np.rint(shape * np.exp(rng.uniform(-ZOOM, ZOOM))), 1).astype(int)
+    pictures = (Image.fromarray(plane) for plane in planes.clip(-limit, limit))
+    planes = np.array(
+        [np.asarray(x.resize(size[::-1].tolist(), Image.Resampling.BICUBIC)) for x in pictures]
+    )
+    means = planes[:, ::3, ::3].mean(axis=(1, 2), keepdims=True)
+    planes -= means
+    deviation = float(planes[0, ::3, ::3].std()) + 1e-6
+    planes += f32(rng.uniform(-SHARPENING, BLUR)) * (blur(planes) - planes)
+    bend = np.clip(planes[0] * f32(GAMMA * rng.standard_normal() / deviation), -0.3, 0.3)
+    planes *= f32(np.exp(GAIN * rng.standard_normal())) * (1 + bend)
+    offsets = np.where(np.arange(len(planes)) == 0, OFFSET, TINT) * rng.standard_normal(len(planes))
+    planes += means + (deviation * offsets).astype(f32)[:, None, None]
+    # A short run of noise, repeated at a period that matches no width, is far cheaper than more.
+    noise = rng.standard_normal(min(planes.size, 50_021), f32) * f32(
+        rng.uniform(0, NOISE) * deviation
+    )
+    planes += np.resize(noise, planes.shape) * f32(len(channels.centre) ** -0.5)
+    shift = rng.integers(MAX_SHIFT, size=2)
+    return Copy(np.pad(planes, [(0, 0), (shift[0], 0), (shift[1], 0)], "edge"), size / shape, shift)

@@ -7,10 +7,14 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from ..._grid.labels import UNLABELLED
-from ..._grid.maps import column
+from ..._grid.maps import argmax, column
+from ..._grid.planes import to_planes
+from ..decode.decoder import Decoder
+from ..decode.smoothing import smooth
 from ..evidence.likelihood import RobustLikelihood
 from ..evidence.view import View
 from ..model import Term, run_stages
+from .blends import TREES
 from .plan import Plan
 from .textures import Fits, without_jitter
 from .windows import Window, block_codes
@@ -25,6 +29,10 @@ class CostMap(NamedTuple):
 
     costs: np.ndarray
     codes: np.ndarray
+
+    def labels(self) -> np.ndarray:
+        """The class of each block, as the trees alone would have it."""
+        return argmax(smooth(self.costs, TREES.smoothness * 2**Decoder.scale, TREES.potts()))
 
 
 class Balanced(NamedTuple):
@@ -60,7 +68,8 @@ def _cost_maps(plan: Plan, fits: Fits, windows: Sequence[Window]) -> list[CostMa
     n_within = max(effective_n_jobs(plan.n_jobs) // len(windows), 1)
 
     def read(window: Window) -> CostMap:
-        costs = run_stages(stages, View(window.image, textures, n_within))[RobustLikelihood.name]
+        view = View(*to_planes(window.image, fits.channels), textures, n_within)
+        costs = run_stages(stages, view)[RobustLikelihood.name]
         return CostMap(costs, block_codes(window.codes, RobustLikelihood.scale))
 
     return plan.map(read, windows, "Balancing")

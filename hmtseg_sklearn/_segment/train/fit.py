@@ -1,6 +1,7 @@
 """The order of the steps of `BoundaryRefinementSegmenter.fit`."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,66 +14,76 @@ from ..decode.decoder import Decoder
 from ..evidence.likelihood import RawLikelihood
 from ..model import Model, Term
 from .balance import Balanced, balance
+from .blends import TREES, Evidence
+from .exposure import fit_exposure
 from .grow import grow_window
 from .learn import learn_evidence
 from .plan import Labelled, Plan
-from .textures import Fits, fit_classes, sample_classes
-from .validation import LIKELIHOOD, smoothed_error
+from .review import review, stress_missed_labels
+from .textures import ROUGHNESS, Fits, fit_classes, sample_classes
 from .windows import Window, choose_windows, pixel_budget
 
-# Of likelihoods on their own training labels. A network gains less from sparse labels.
-TOLERABLE_DENSE_ERROR, TOLERABLE_SPARSE_ERROR = 0.03, 0.2
-# A fit that will be continued takes this many times fewer pixels. Such a fit, and one to labels
-# that were grown, also has this many times the tolerance.
-ROUGHNESS = 3
+MOST_LOST = 0.08  # of any class's strokes
 
 
-def fit_model(
-    plan: Plan, batch: Batch, targets: Targets, rng: np.random.Generator
-) -> tuple[Model, Fits]:
+class Trained(NamedTuple):
+    model: Model
+    fits: Fits
+    windows: list[Window]
+
+
+def fit_model(plan: Plan, batch: Batch, targets: Targets, rng: np.random.Generator) -> Trained:
     data = Labelled(batch.images, list(map(without_missing, batch.images, targets.codes)))
     samples = sample_classes(plan, data, rng)
     channels = fit_channels([sample.pixels.pairs for sample in samples])
     layout = choose_layout(plan.trees, batch, channels, plan.coarse_scale)
     n_pixels = pixel_budget(plan.n_classes, layout.n_components)
-    windows = choose_windows(*data, targets.whole, plan.n_classes, n_pixels, rng)
-    kinds = {window.kind for window in windows}
-    n_refits = plan.n_refits * ("scribbled" in kinds and "dense" not in kinds)
+    windows, complete = choose_windows(data, targets.whole, plan.n_classes, n_pixels, rng)
+    # Growing only some of the strokes would drown the others.
+    n_refits = plan.n_refits * (complete and any(window.sparse for window in windows))
     settings = plan.trees.loosened(ROUGHNESS, ROUGHNESS) if n_refits else plan.trees
     fits = fit_classes(plan, Fits(channels, layout, samples, settings, []), rng)
 
-    zeros = np.zeros(plan.n_classes)
-    decoder = Decoder("boundary", plan.coarse_scale, 0, LIKELIHOOD.smoothness, zeros)
-    raw = (Term(RawLikelihood(), 1.0),)
-    if plan.evidence == "raw" and n_refits == 0:
-        return Model(fits.textures(), raw, decoder), fits
-    state = balance(plan, fits, windows, rng)
-    tolerable = TOLERABLE_DENSE_ERROR if "dense" in kinds else TOLERABLE_SPARSE_ERROR
-    if plan.evidence == "learned" or (
-        plan.evidence == "auto" and smoothed_error(plan, state.maps) > tolerable
-    ):
-        if n_refits:  # growing would spread the errors, so finish on the scribbles alone
-            state = _refit(plan, state.fits, data, windows, True, rng)
-        model = Model(state.fits.textures(), state.terms(), decoder)
-        return learn_evidence(plan, model, state.fits, windows, n_pixels, rng), state.fits
-    for n_left in reversed(range(n_refits)):
-        grown = plan.map(
-            lambda pair: grow_window(*pair), list(zip(windows, state.maps, strict=True))
-        )
-        data = Labelled([w.image for w in grown], [w.codes for w in grown])
-        state = _refit(plan, state.fits, data, grown, n_left == 0, rng)
-    terms = raw if plan.evidence == "raw" else state.terms()
-    return Model(state.fits.textures(), terms, decoder), state.fits
+    decoder = Decoder("boundary", plan.coarse_scale, 0, TREES.smoothness, np.zeros(plan.n_classes))
+    model = Model(fits.textures(), (Term(RawLikelihood(), 1.0),), decoder)
+    if plan.evidence != "raw" or n_refits:
+        state = balance(plan, fits, windows, rng)
+        evidence, blend, temperature = Evidence(state.fits.textures(), state.terms()), TREES, 0.0
+        if plan.evidence in ("auto", "learned"):
+            found = review(plan, state)
+            # Where most classes miss many labels, a second look is not the cause.
+            if np.quantile(found.errors, 0.4, method="lower") < 0.03 and any(
+                x.sparse or x.patch for x in windows
+            ):
+                state = stress_missed_labels(plan, state, windows, found, rng)
+            evidence, blend, temperature = learn_evidence(plan, state, windows, found.widths, rng)
+        # Where the trees fail, growing would spread their errors. The block network reads them.
+        if blend.trees >= 0.5 and not blend.blocks and n_refits:
+            grown = _grow(plan, state, windows, n_refits, rng)
+            state = _better(plan, state, grown)
+        fits = state.fits
+        evidence = evidence._replace(textures=fits.textures(), trees=state.terms())
+        terms, model = model.terms, evidence.model(blend, decoder, temperature)
+        model = replace(model, terms=terms) if plan.evidence == "raw" else model
+    if plan.adapt:
+        model = replace(model, exposure=fit_exposure(batch.images, samples, channels, rng))
+    return Trained(model, fits, windows)
 
 
-def _refit(
-    plan: Plan,
-    fits: Fits,
-    data: Labelled,
-    windows: Sequence[Window],
-    last: bool,
-    rng: np.random.Generator,
+def _better(plan: Plan, state: Balanced, grown: Balanced) -> Balanced:
+    """The grown trees, unless they have lost sight of some strokes."""
+    maps = [new._replace(codes=old.codes) for new, old in zip(grown.maps, state.maps, strict=True)]
+    before, after = (review(plan, x).errors for x in (state, grown._replace(maps=maps)))
+    return state if (after - before).max() > MOST_LOST else grown
+
+
+def _grow(
+    plan: Plan, state: Balanced, windows: list[Window], n_refits: int, rng: np.random.Generator
 ) -> Balanced:
-    settings = plan.trees.loosened(ROUGHNESS, 1 if last else ROUGHNESS)
-    start = fits._replace(samples=sample_classes(plan, data, rng), settings=settings)
-    return balance(plan, fit_classes(plan, start, rng), windows, rng)
+    for n_left in reversed(range(n_refits)):
+        grown = plan.map(lambda x: grow_window(*x), list(zip(windows, state.maps, strict=True)))
+        data = Labelled([window.image for window in grown], [window.codes for window in grown])
+        settings = plan.trees.loosened(ROUGHNESS, ROUGHNESS if n_left else 1)
+        start = state.fits._replace(samples=sample_classes(plan, data, rng), settings=settings)
+        state = balance(plan, fit_classes(plan, start, rng), grown, rng)
+    return state

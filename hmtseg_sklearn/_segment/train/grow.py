@@ -9,16 +9,16 @@ from ..._hmt.samples import without_missing
 from ..decode.decoder import Decoder
 from ..decode.smoothing import FORBIDDEN, Potts, smooth
 from .balance import CostMap
-from .validation import LIKELIHOOD
+from .blends import TREES
 from .windows import Window, block_codes
 
 
 def grow_window(window: Window, cost_map: CostMap) -> Window:
-    if window.kind != "scribbled":
+    if not window.sparse:
         return window
     costs, side = cost_map.costs, 2**Decoder.scale
     seeds = block_codes(window.codes, Decoder.scale) == np.arange(len(costs))[:, None, None]
-    labels = argmax(smooth(costs - FORBIDDEN * seeds, LIKELIHOOD.smoothness * side, Potts()))
+    labels = argmax(smooth(costs - FORBIDDEN * seeds, TREES.smoothness * side, Potts()))
     grown = np.full(labels.shape, UNLABELLED, CODE_DTYPE)
     for code, own in enumerate(seeds):
         # A region with no scribble in it may be another texture that only resembles this one.

@@ -1,93 +1,144 @@
-"""Adding learned evidence to a model of likelihoods."""
+"""Adding learned evidence to the trees, as far as held-back labels show that it helps."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._grid.labels import UNLABELLED
-from ..._grid.maps import column, softmax
-from ..decode.calibration import OVERLAPPING_WEIGHTS
-from ..evidence.block_network import BlockNetwork, forward, with_context
-from ..evidence.view import View
-from ..model import Model, Term, run_stages, total_costs
-from .augment import mosaic_windows, shifted_windows
-from .balance import CostMap
-from .perceptron import draw_samples, train_perceptron
-from .plan import Plan
-from .textures import Fits, planes_of
-from .validation import LIKELIHOOD, Blend, choose_blend, hold_back
-from .windows import Window, block_codes
+from ..._grid.labels import UNLABELLED, class_counts
+from ..._grid.strokes import deal_labels
+from ..._hmt.model import NoTextureError
+from ..decode.calibration import fit_weights
+from ..evidence.pixel_features import Filters
+from .augment import mosaic_windows
+from .balance import Balanced, balance
+from .blends import TREES, Blend, Evidence, average, candidates, head_start
+from .blocks import train_block_networks
+from .edges import label_edges
+from .pixels import train_pixel_networks
+from .plan import Labelled, Plan
+from .textures import ROUGHNESS, Fits, fit_classes, planes_of, sample_classes
+from .validation import Scored, join, score_labels
+from .windows import Split, Window, plenty, ramp
 
-LEARNED = [Blend(0.0, 1.0, 0.0), Blend(0.0, 1.0, 0.3), Blend(0.3, 1.0, 1.0), Blend(1.0, 1.0, 1.6)]
-# For scribbles and patches, whose held-back parts resemble the rest too much to be a test.
-SPARSE = Blend(1.0, 0.25, 1.3)
-# Shares of area count for a little less than Bayes' rule says, so that no rare class is swallowed.
-SHARE_POWER, LEAST_SHARE = 0.95, 0.02
+N_FOLDS = 3
+PLENTY = 0.5  # past this, one fold is test enough, the trees cannot overfit, and blocks are learned
+TOLERANCE = 0.015  # a blend with this much more loss than the best counts 1/e as much
+THIN = (0.4, 0.6)  # the share of other classes around a class's labels, from none to full effect
+USUAL_TEMPERATURES = (0.55, 1.1)  # for a few strokes, and for dense masks
+
+
+class Learned(NamedTuple):
+    evidence: Evidence
+    blend: Blend
+    temperature: float  # the factor that turns the blend's scores into log probabilities
 
 
 def learn_evidence(
     plan: Plan,
-    model: Model,
-    fits: Fits,
+    state: Balanced,
     windows: Sequence[Window],
-    n_pixels: int,
+    widths: np.ndarray,
     rng: np.random.Generator,
-) -> Model:
-    """Train the block network, then choose its blend and calibration on held-back blocks."""
-    values = [np.abs(planes_of(x.pixels.pairs[:, 0], fits.channels)) for x in fits.samples]
-    limit = 1.5 * float(max(np.quantile(x, 0.99, axis=1).max() for x in values)) + 1
-    network = BlockNetwork((), _log_shares(windows), limit)
-    dense = any(window.kind == "dense" for window in windows)
-    patches = [window for window in windows if window.kind == "patch"]
-    windows = [window for window in windows if window.kind != "patch"]
-    if patches:
-        windows += mosaic_windows(patches, rng)
-    counts = np.sum([window.counts for window in windows], axis=0)
-    held = hold_back([window.codes for window in windows], counts, rng) if dense else []
-    n_originals = len(windows)
-    if plan.augment:
-        windows = shifted_windows(windows, n_pixels, rng)
+) -> Learned:
+    """``widths`` are those of a `Review` of the trees."""
+    fits, trees = state.fits, Evidence(state.fits.textures(), state.terms())
+    lead = head_start(windows)
+    # Labels that all blends get right cannot show that thin parts would be lost or thickened.
+    thinness = ramp(1 - widths.min(), *THIN)
+    enough = lead * (1 - thinness) * (plan.evidence == "auto")
+    even = np.full(plan.n_classes, 1 / plan.n_classes)
+    costs = [cost_map.costs for cost_map in state.maps]
+    own = score_labels(plan, Split(windows, [], []), None, trees, [TREES], rng, costs)
+    [loss] = own.training_loss(even)
+    failure = max(ramp(loss, 2 * lead, 2 * lead + 0.3), thinness)
+    # Networks are not trained where the trees' loss is within their lead, since none could win.
+    if loss < enough and not any(window.sparse for window in windows):
+        return Learned(trees, TREES, 0.0)
+    split = _split(plan, windows, rng)
+    amount = plenty(split.windows)
+    first = trees if amount > PLENTY else _trees_without(plan, fits, split, 0, rng)
+    if loss < enough and first:
+        loss += score_labels(plan, split, 0, first, [TREES], rng).loss(even)[0]
+    if loss < enough:
+        return Learned(trees, TREES, 0.0)
 
-    def read(window: Window) -> tuple[np.ndarray, np.ndarray]:
-        view = View(window.image, model.textures)
-        costs = run_stages([term.stage for term in model.terms], view)
-        total = total_costs(model.terms, costs, network.scale, view.shape)
-        return total, network.features(view, costs)
+    others = [_trees_without(plan, fits, split, fold, rng) for fold in split.folds[1:-1]]
+    filters = _filters(fits)
+    edged = label_edges(plan, split, trees.textures, rng)
+    pixels, shares = train_pixel_networks(plan, edged, fits.channels, filters, rng)
+    blocks: Sequence = [None] * len(pixels)
+    if amount > PLENTY:
+        blocks = train_block_networks(plan, split, fits, filters.limit, shares, rng)
+    block_share = max(amount - PLENTY, 0) / (1 - PLENTY)
+    blends, leads = candidates(plan.evidence, block_share, lead, failure)
+    scored = []
+    for fold, base, block, pixel in zip(
+        split.folds, [first, *others, trees], blocks, pixels, strict=True
+    ):
+        if base:
+            evidence = Evidence(base.textures, base.trees, block, pixel)
+            scored.append(score_labels(plan, split, fold, evidence, blends, rng))
+    own, held = scored[-1], join(scored[:-1] or scored)
 
-    all_costs, all_maps = zip(*plan.map(read, windows, "Describing"), strict=True)
-    kept = all_codes = [window.codes for window in windows]
-    if dense:  # copies of a window hold back the same pixels
-        n_copies = len(windows) // n_originals
-        held = [held[i // n_copies][-x.shape[0] :, -x.shape[1] :] for i, x in enumerate(all_codes)]
-        kept = [np.where(mask, UNLABELLED, x) for x, mask in zip(all_codes, held, strict=True)]
-    # The first perceptron does not see what is held back, so its scores there are a fair test.
-    first = train_perceptron(*draw_samples([[maps] for maps in all_maps], kept, rng), rng)
-    all_scores = plan.map(lambda maps: forward([maps], first), all_maps)
-    pairs = list(zip(all_maps, all_scores, strict=True))
-    inputs = plan.map(lambda pair: with_context(pair[0], pair[1], network.steps), pairs)
-    second = train_perceptron(*draw_samples(inputs, all_codes, rng), rng)
-
-    blend, calibration = SPARSE, tuple(OVERLAPPING_WEIGHTS)
-    if dense:
-        maps = [
-            CostMap(costs, block_codes(np.where(mask, codes, UNLABELLED), network.scale))
-            for costs, codes, mask in zip(all_costs, all_codes, held, strict=True)
-        ]
-        learned = [-np.log(softmax(scores + column(network.log_shares))) for scores in all_scores]
-        blends = LEARNED + [LIKELIHOOD] * (plan.evidence == "auto")
-        blend, calibration = choose_blend(plan, blends, maps, learned)
-    tone, likelihood = model.terms
-    terms = [tone, likelihood._replace(weight=blend.likelihood)]
-    if blend.learned:
-        terms.append(Term(replace(network, perceptrons=(first, second)), blend.learned))
-    decoder = replace(model.decoder, smoothness=blend.smoothness, calibration=calibration)
-    return Model(model.textures, tuple(terms), decoder)
+    # Strokes favour the edges of rare classes, so their errors there say less of areas.
+    areas = shares ** (0.3 + 0.7 * amount)
+    losses = held.loss(areas) + own.training_loss(even) - leads
+    chances = np.exp((losses.min() - losses) / TOLERANCE)
+    chances /= chances.sum()
+    usual = float(np.interp(amount, (0, 1), USUAL_TEMPERATURES))
+    temperature = _temperature(held, chances, shares, usual, rng)
+    return Learned(evidence, average(blends, chances), temperature)
 
 
-def _log_shares(windows: Sequence[Window]) -> np.ndarray:
-    """The classes' shares of area, which only dense masks show."""
-    counts = np.sum([window.counts * (window.kind == "dense") for window in windows], axis=0)
-    if not counts.all():
-        return np.zeros(len(counts))
-    return SHARE_POWER * np.log(np.maximum(counts / counts.sum(), LEAST_SHARE))
+def _temperature(
+    held: Scored, chances: np.ndarray, shares: np.ndarray, usual: float, rng: np.random.Generator
+) -> float:
+    if len(held.classes) == 0:
+        return usual
+    weights = held.weights * (shares / np.maximum(held.totals(), 1))[held.classes]
+    drawn = rng.choice(len(weights), 4096, p=weights / weights.sum())
+    scores = np.tensordot(chances, held.scores[:, :, drawn], 1)
+    # A few held-back strokes give a rough estimate, so it is taken halfway to the usual one.
+    [fitted] = fit_weights(scores[None], held.classes[drawn])
+    return float(np.sqrt(usual * np.clip(fitted, 0.1, 2)))
+
+
+def _split(plan: Plan, windows: Sequence[Window], rng: np.random.Generator) -> Split:
+    """Patches become mosaics."""
+    masked, patches = ([x for x in windows if x.patch == patch] for patch in (False, True))
+    all_codes, sources = [x.codes for x in masked], [x.source for x in masked]
+    maps = deal_labels(all_codes, sources, plan.n_classes, N_FOLDS, rng) if masked else []
+    for fold, mosaics in enumerate(mosaic_windows(patches, N_FOLDS, rng) if patches else []):
+        masked += mosaics
+        maps += [np.broadcast_to(np.int8(fold), x.codes.shape) for x in mosaics]
+    return Split(masked, maps, [*range(1 if plenty(masked) > PLENTY else N_FOLDS), None])
+
+
+def _trees_without(
+    plan: Plan, fits: Fits, split: Split, fold: int | None, rng: np.random.Generator
+) -> Evidence | None:
+    """None if the other folds leave a class with no texture to fit."""
+    windows = []
+    for window, folds in zip(split.windows, split.maps, strict=True):
+        codes = np.where(folds == fold, UNLABELLED, window.codes)
+        if (counts := class_counts(codes, plan.n_classes)).any():
+            windows.append(window._replace(codes=codes, counts=counts))
+    data = Labelled([x.image for x in windows], [x.codes for x in windows])
+    settings = plan.trees.loosened(ROUGHNESS, ROUGHNESS)
+    with suppress(NoTextureError):
+        start = fits._replace(
+            samples=sample_classes(plan, data, rng), settings=settings, classes=[]
+        )
+        state = balance(plan, fit_classes(plan, start, rng), windows, rng)
+        return Evidence(state.fits.textures(), state.terms())
+    return None
+
+
+def _filters(fits: Fits) -> Filters:
+    planes = [planes_of(sample.pixels.pairs[:, 0], fits.channels) for sample in fits.samples]
+    limit = 1.5 * float(max(np.quantile(np.abs(x), 0.99, axis=1).max() for x in planes)) + 1
+    spread = float(np.hstack(planes)[0].clip(-limit, limit).std())
+    # In the planes' units, neighbours differ by about 1.
+    return Filters(limit, float(np.clip(0.05 * spread, 0.05, 0.5)))

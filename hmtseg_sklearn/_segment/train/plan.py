@@ -16,8 +16,8 @@ class Plan(NamedTuple):
     names: list[str]
     coarse_scale: int
     evidence: str
-    smoothness: float | None  # None is "auto"
     augment: bool
+    adapt: bool
     n_refits: int
     n_jobs: int | None
     verbose: bool

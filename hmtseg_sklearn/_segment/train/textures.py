@@ -10,12 +10,16 @@ from ..._grid.planes import Channels, to_planes
 from ..._hmt.em import Parameters
 from ..._hmt.emissions import Layout
 from ..._hmt.mixture import fit_pixel_mixture
-from ..._hmt.model import N_PAIRS, Texture, TreeSettings, fit_texture
+from ..._hmt.model import N_PAIRS, NoTextureError, Texture, TreeSettings, fit_texture
 from ..._hmt.samples import Pixels, Region, sample_pixels
 from ..evidence.likelihood import RobustLikelihood
 from ..evidence.tone import Tone
 from ..evidence.view import Stage, Textures
 from .plan import Labelled, Plan
+
+# A fit that will be continued takes this many times fewer pixels. Such a fit, and one to labels
+# that were grown, also has this many times the tolerance.
+ROUGHNESS = 3
 
 
 class Sample(NamedTuple):
@@ -58,7 +62,7 @@ def sample_classes(plan: Plan, data: Labelled, rng: np.random.Generator) -> list
             regions[code].append(Region(image, codes, int(code)))
     for name, found in zip(plan.names, regions, strict=True):
         if not found:
-            raise ValueError(f"{name} labels only missing pixels; label others, or drop it.")
+            raise NoTextureError(f"{name} labels only missing pixels; label others, or drop it.")
     return [Sample(found, sample_pixels(found, N_PAIRS, rng)) for found in regions]
 
 

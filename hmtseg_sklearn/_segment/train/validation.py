@@ -1,97 +1,104 @@
-"""Choosing the weights of the evidence, and the smoothness, on labels that were held back."""
+"""Scoring blends of the evidence on labelled pixels."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._grid.labels import UNLABELLED, confusion, spatial_folds
-from ..._grid.maps import argmax
-from ..decode.calibration import OVERLAPPING_WEIGHTS, fit_weights, predictors
+from ..._grid.labels import UNLABELLED
+from ..._grid.maps import argmax, block_means, interpolate
+from ..._grid.planes import to_planes
 from ..decode.decoder import Decoder
-from ..decode.smoothing import Potts, smooth
-from .balance import CostMap
+from ..decode.smoothing import smooth
+from ..evidence.block_network import BlockNetwork
+from ..evidence.pixel_network import PixelNetwork
+from ..evidence.view import View
+from ..model import run_stages
+from .blends import Blend, Evidence
 from .plan import Plan
+from .windows import Split, draw_pixels
 
-HELD_BLOCK = 64  # pixels
-N_FOLDS = 8
-CAUTION = 0.8  # held-back blocks are easier than new images
-N_CALIBRATION_SAMPLES = 20_000
+N_SAMPLES = 30_000
 
 
-class Blend(NamedTuple):
-    """How much each source of evidence counts, and what a pixel's length of boundary costs."""
+class Scored(NamedTuple):
+    """Labelled pixels, and their scores under some blends."""
 
-    likelihood: float
-    learned: float
-    smoothness: float
+    scores: np.ndarray  # (n_blends, n_classes, n)
+    classes: np.ndarray
+    weights: np.ndarray  # how many pixels each stands for
 
+    def totals(self) -> np.ndarray:
+        return np.bincount(self.classes, self.weights, self.scores.shape[1])
 
-LIKELIHOOD = Blend(1.0, 0.0, 1.3)
+    def _rates(self) -> tuple[np.ndarray, np.ndarray]:
+        """``[blend, true, predicted]`` shares of each class, and the classes that have pixels."""
+        n, totals = self.scores.shape[1], self.totals()
+        pairs = [self.classes.astype(int) * n + argmax(scores) for scores in self.scores]
+        counts = np.array([np.bincount(x, self.weights, n * n) for x in pairs]).reshape(-1, n, n)
+        return counts / np.maximum(totals, 1)[:, None], totals > 0
 
+    def loss(self, areas: np.ndarray) -> np.ndarray:
+        """For each blend, 1 less the mean IoU, were the classes to have these areas."""
+        rates, present = self._rates()
+        counts = rates * areas[:, None]
+        hits = counts.diagonal(axis1=1, axis2=2)
+        ious = hits / (areas + counts.sum(axis=1) - hits)
+        return (1 - ious[:, present]).sum(axis=1) / max(present.sum(), 1)
 
-def error(counts: np.ndarray) -> float:
-    """The mean of the overall error and the classes' mean error, from a confusion matrix."""
-    totals = counts.sum(axis=1)
-    if not totals.any():
-        return 0.0
-    recalls = np.diag(counts)[totals > 0] / totals[totals > 0]
-    return float(1 - (np.trace(counts) / totals.sum() + recalls.mean()) / 2)
-
-
-def _smooth(costs: np.ndarray, smoothness: float) -> np.ndarray:
-    return smooth(costs, smoothness * 2**Decoder.scale, Potts())
-
-
-def _count_errors(scores: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return confusion(codes, argmax(scores), len(scores))
-
-
-def smoothed_error(plan: Plan, maps: Sequence[CostMap]) -> float:
-    """That of smoothed likelihoods on the windows' own labels."""
-
-    def count(cost_map: CostMap) -> np.ndarray:
-        return _count_errors(_smooth(cost_map.costs, LIKELIHOOD.smoothness), cost_map.codes)
-
-    return error(np.sum(plan.map(count, maps), axis=0))
+    def training_loss(self, areas: np.ndarray) -> np.ndarray:
+        """`loss`, but with as much weight on the worst class, so that no stroke is ignored."""
+        rates, present = self._rates()
+        worst = (1 - rates.diagonal(axis1=1, axis2=2)[:, present]).max(axis=1, initial=0)
+        return (self.loss(areas) + worst) / 2
 
 
-def hold_back(
-    all_codes: Sequence[np.ndarray], counts: np.ndarray, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Masks of spatial blocks to validate on, which leave each class most of its ``counts``."""
-    folds = [spatial_folds(codes.shape, HELD_BLOCK, N_FOLDS, rng) for codes in all_codes]
-    held = [fold == rng.integers(N_FOLDS) for fold in folds]
-    taken = np.concatenate([codes[mask] for codes, mask in zip(all_codes, held, strict=True)])
-    spared = 2 * np.bincount(taken + 1, minlength=len(counts) + 1)[1:] > counts
-    free = np.append(~spared, False)
-    return [mask & free[codes] for codes, mask in zip(all_codes, held, strict=True)]
+def join(parts: Sequence[Scored]) -> Scored:
+    return Scored(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
 
-def choose_blend(
-    plan: Plan, blends: Sequence[Blend], maps: Sequence[CostMap], learned: Sequence[np.ndarray]
-) -> tuple[Blend, tuple[float, ...]]:
-    """The best of ``blends`` on the maps' held-back codes, and the weights that calibrate it.
+def score_labels(
+    plan: Plan,
+    split: Split,
+    fold: int | None,
+    evidence: Evidence,
+    blends: Sequence[Blend],
+    rng: np.random.Generator,
+    tree_costs: Sequence[np.ndarray] | None = None,
+) -> Scored:
+    """Scores at the labels of ``fold``, or at all of them. ``tree_costs`` saves computing those."""
+    limits = np.full(plan.n_classes, max(N_SAMPLES // (plan.n_classes * len(split.windows)), 64))
+    rngs, side = rng.spawn(len(split.windows)), 2**Decoder.scale
+    tone, likelihood = evidence.trees
+    stages = [tone.stage, likelihood.stage] * (tree_costs is None or evidence.blocks is not None)
+    stages += [stage for stage in (evidence.blocks, evidence.pixels) if stage]
 
-    A later blend must be clearly better than an earlier one to replace it.
-    """
-    used = [index for index, cost_map in enumerate(maps) if (cost_map.codes >= 0).any()]
-    if not used:
-        return blends[0], OVERLAPPING_WEIGHTS
+    none = np.zeros((), np.float32)
 
-    def solve(blend: Blend, index: int) -> tuple[np.ndarray, np.ndarray]:
-        costs = blend.likelihood * maps[index].costs + blend.learned * learned[index]
-        smoothness = blend.smoothness if plan.smoothness is None else plan.smoothness
-        return costs, _smooth(costs, smoothness)
+    def score(index: int) -> Scored:
+        image, codes, *_ = split.windows[index]
+        codes = codes if fold is None else np.where(split.maps[index] == fold, codes, UNLABELLED)
+        rows, columns, weights = draw_pixels(codes, limits, rngs[index])
+        out = np.zeros((len(blends), plan.n_classes, len(rows)), np.float32)
+        if len(rows) == 0:
+            return Scored(out, codes[rows, columns], weights)
+        textures = evidence.textures
+        costs = (
+            run_stages(stages, View(*to_planes(image, textures.channels), textures))
+            if stages
+            else {}
+        )
+        trees = likelihood.shifted(costs) if tree_costs is None else tree_costs[index]
+        blocks, pooled, detail = costs.get(BlockNetwork.name, none), none, none
+        if evidence.pixels:
+            pooled = block_means(costs[PixelNetwork.name], Decoder.scale)
+            detail = costs[PixelNetwork.name][:, rows, columns] - interpolate(
+                pooled, rows, columns, side
+            )
+        for scores, blend in zip(out, blends, strict=True):
+            total = blend.trees * trees + blend.blocks * blocks + blend.pixels * pooled
+            field = smooth(total, blend.smoothness * side, blend.potts())
+            scores[...] = interpolate(field, rows, columns, side) - blend.pixels * detail
+        return Scored(out, codes[rows, columns], weights)
 
-    def judge(blend: Blend) -> float:
-        return error(np.sum([_count_errors(solve(blend, i)[1], maps[i].codes) for i in used], 0))
-
-    errors = np.array(plan.map(judge, blends))
-    best = blends[int(np.argmin(errors * (1 + 0.03 * np.arange(len(blends)))))]
-    known = [cost_map.codes != UNLABELLED for cost_map in maps]
-    samples = plan.map(lambda i: predictors(*solve(best, i))[:, :, known[i]], used)
-    classes = np.concatenate([maps[i].codes[known[i]] for i in used])
-    step = len(classes) // N_CALIBRATION_SAMPLES + 1
-    weights = fit_weights(np.concatenate(samples, axis=2)[:, :, ::step], classes[::step])
-    return best, tuple((CAUTION * weights).tolist())
+    return join(plan.map(score, range(len(split.windows)), "Validating"))

@@ -1,17 +1,20 @@
 """A bounded choice of labelled windows, which `fit` segments to learn from its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._grid.labels import UNLABELLED, class_counts
-from ..._grid.tiles import make_tiles
+from ..._grid.tiles import make_tile, make_tiles
+from .plan import Labelled
 
-MASK_SIZE = 832
+MASK_SIZES = (832, 208)  # the smaller follows scattered strokes closely, if the larger is too much
 PATCH_SIZE = 256
-MAX_WINDOWS = 512
+MARGIN = 96  # of unlabelled surroundings
+MAX_WINDOWS = 1024
 WINDOW_VALUES = 2**26  # in the maps that the block network trains on
+STROKE_PIXELS = 2**26  # of windows that are mostly unlabelled, whose maps are not kept
 PATCH_PIXELS = 2**16  # for each class; a patch shows no boundary, so more of them add little
 
 
@@ -19,17 +22,12 @@ class Window(NamedTuple):
     image: np.ndarray
     codes: np.ndarray
     counts: np.ndarray  # labelled pixels of each class
-    kind: str  # "patch", from an image that has one label; "dense"; or "scribbled"
+    source: int  # the image that it is part of
+    patch: bool  # that image has one label
 
-
-def _kind(codes: np.ndarray, counts: np.ndarray) -> str:
-    """Masks are dense if they cover most of the window, or if their classes often meet."""
-    if 2 * counts.sum() >= codes.size:
-        return "dense"
-    first, second = codes[:-1, :-1], codes[1:, 1:]
-    edges = first != second
-    meetings = np.count_nonzero(edges & (first != UNLABELLED) & (second != UNLABELLED))
-    return "dense" if 3 * meetings > np.count_nonzero(edges) else "scribbled"
+    @property
+    def sparse(self) -> bool:
+        return bool(2 * self.counts.sum() < self.codes.size and not self.patch)
 
 
 def pixel_budget(n_classes: int, n_components: int) -> int:
@@ -37,38 +35,93 @@ def pixel_budget(n_classes: int, n_components: int) -> int:
     return 16 * WINDOW_VALUES // (4 * (3 * n_classes + 2 * n_components + 7))
 
 
+def _around_labels(
+    image: np.ndarray, codes: np.ndarray, size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each square of about ``size``, its labels with their surroundings."""
+    for _, _, core in make_tiles(codes.shape, size, 0, 8):
+        known = codes[core] != UNLABELLED
+        if not known.any():
+            continue
+        rows, columns = (np.flatnonzero(known.any(axis=1 - i)) + core[i].start for i in (0, 1))
+        box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+        outer, inner, _ = make_tile(box, codes.shape, MARGIN, 32)
+        own = np.full(codes[outer].shape, UNLABELLED, codes.dtype)
+        own[inner] = codes[box]
+        yield image[outer], own
+
+
+def _all_windows(
+    data: Labelled, patches: Sequence[bool], n_classes: int, size: int
+) -> list[Window]:
+    windows = []
+    for source, (image, codes, patch) in enumerate(zip(*data, patches, strict=True)):
+        cores = [tile.core for tile in make_tiles(codes.shape, PATCH_SIZE, 0, 8)] if patch else []
+        parts = (
+            [(image[x], codes[x]) for x in cores] if patch else _around_labels(image, codes, size)
+        )
+        windows += [Window(x, y, class_counts(y, n_classes), source, patch) for x, y in parts]
+    return windows
+
+
 def choose_windows(
-    images: Sequence[np.ndarray],
-    all_codes: Sequence[np.ndarray],
+    data: Labelled,
     patches: Sequence[bool],
     n_classes: int,
     n_pixels: int,
     rng: np.random.Generator,
-) -> list[Window]:
-    """Windows of about ``n_pixels`` in all, at most, in which every class appears."""
-    windows = [
-        Window(
-            image[core], codes[core], class_counts(codes[core], n_classes), "patch" if patch else ""
-        )
-        for image, codes, patch in zip(images, all_codes, patches, strict=True)
-        for _, _, core in make_tiles(codes.shape, PATCH_SIZE if patch else MASK_SIZE, 0, 8)
-    ]
+) -> tuple[list[Window], bool]:
+    """Windows in which every class appears, and whether they hold every stroke.
+
+    Those that are mostly labelled come to about ``n_pixels`` at most.
+    """
+    windows = _all_windows(data, patches, n_classes, MASK_SIZES[0])
+    if _sparse_area(windows) > STROKE_PIXELS // 8:
+        closer = _all_windows(data, patches, n_classes, MASK_SIZES[1])
+        windows = closer if 0 < _sparse_area(closer) < _sparse_area(windows) else windows
     windows = [windows[index] for index in rng.permutation(len(windows))]
     # The classes take turns, so that a rare one is not left out.
     holds = np.array([window.counts > 0 for window in windows])
     turns = np.where(holds, holds.cumsum(axis=0), np.inf).min(axis=1)
     chosen: list[Window] = []
-    patch_pixels = np.zeros(n_classes)
+    patch_pixels, room = np.zeros(n_classes), {False: n_pixels, True: STROKE_PIXELS}
     for index in np.argsort(turns, kind="stable")[: np.isfinite(turns).sum()]:
         window = windows[index]
-        if turns[index] > 1 and (n_pixels <= 0 or len(chosen) >= MAX_WINDOWS):
-            break
-        if window.kind == "patch" and patch_pixels[window.counts.argmax()] >= PATCH_PIXELS:
+        if turns[index] > 1 and (room[window.sparse] <= 0 or len(chosen) >= MAX_WINDOWS):
             continue
-        chosen.append(window._replace(kind=window.kind or _kind(window.codes, window.counts)))
-        n_pixels -= window.codes.size
-        patch_pixels += window.counts * (window.kind == "patch")
-    return chosen
+        if window.patch and patch_pixels[window.counts.argmax()] >= PATCH_PIXELS:
+            continue
+        chosen.append(window)
+        room[window.sparse] -= window.codes.size
+        patch_pixels += window.counts * window.patch
+    return chosen, _sparse_area(chosen) == _sparse_area(windows)
+
+
+def _sparse_area(windows: Sequence[Window]) -> int:
+    return sum(window.codes.size for window in windows if window.sparse)
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """From 0 at ``low`` to 1 at ``high``, evenly in the logarithm."""
+    return float(np.log(np.clip(value, low, high) / low) / np.log(high / low))
+
+
+def plenty(windows: Sequence[Window]) -> float:
+    """From 0 for a few strokes to 1 for dense masks of a few images."""
+    labelled = np.array([window.counts.sum() for window in windows], float)
+    return ramp((labelled**2 / [window.codes.size for window in windows]).sum(), 2e3, 2e5)
+
+
+def draw_pixels(
+    codes: np.ndarray, limits: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows and columns of up to ``limits`` pixels of each class, and how many each stands for."""
+    flat = codes.ravel()
+    known = np.flatnonzero(flat != UNLABELLED)
+    classes = flat[known]
+    rates = np.minimum(limits / np.maximum(class_counts(codes, len(limits)), 1), 1)
+    chosen = known[rng.random(len(known), np.float32) < rates.astype(np.float32)[classes]]
+    return *np.divmod(chosen, codes.shape[1]), 1 / rates[flat[chosen]]
 
 
 def block_codes(codes: np.ndarray, scale: int) -> np.ndarray:
@@ -82,3 +135,11 @@ def block_codes(codes: np.ndarray, scale: int) -> np.ndarray:
         part = padded[row::side, column::side]
         np.copyto(blocks, part, where=part != UNLABELLED)
     return blocks
+
+
+class Split(NamedTuple):
+    """Windows whose labels are dealt to folds."""
+
+    windows: Sequence[Window]
+    maps: Sequence[np.ndarray]  # the fold of each pixel
+    folds: Sequence[int | None]  # those to hold back in turn; last, None for all the labels

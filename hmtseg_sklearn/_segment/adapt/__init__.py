@@ -1,0 +1,1 @@
+"""Allowing for the conditions under which each image was taken."""

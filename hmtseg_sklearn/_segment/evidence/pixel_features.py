@@ -1,0 +1,215 @@
+"""A pyramid of features that do not depend on direction. A pixel reads every level of it.
+
+Each level is the one before, blurred by (1, 2, 1) and halved. Its *local* features are the value,
+the gradient's size, the Hessian's eigenvalues, the curvature along the gradient, and what the blur
+removed; the second and third components add their value, gradient and Laplacian, and later ones
+their value. All but the values pass through ``x / √(|x| + faint)``. The finer levels also give
+*energies*, which are pooled over wider areas and read at coarser levels.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._compute.jit import kernel
+from ..._compute.lanes import LANES, aligned, load, maximum, splat, splice, sqrt, store
+from ..._grid.maps import grid_shape
+
+f32 = np.float32
+_DETAILED = 3  # components whose derivatives are taken
+
+
+class Filters(NamedTuple):
+    limit: float  # planes are clipped to this either way, for hot pixels
+    faint: float  # contrast below this counts as flat
+    n_levels: int = 5
+    n_energy_levels: int = 3
+    spans: tuple[int, ...] = (1, 3)  # how many levels above its own an energy is read
+
+
+@kernel("contract")
+def _reduce(maps: np.ndarray, smooth: np.ndarray, halved: np.ndarray, line: np.ndarray) -> None:
+    n_maps, height, width = maps.shape
+    middle, right = line[1:], line[2:]
+    for index in range(n_maps):
+        plane = maps[index]
+        for row in range(-1, height + 1):
+            at = min(max(row, 0), height - 1)
+            a, b, c = plane[max(at - 1, 0)], plane[at], plane[min(at + 1, height - 1)]
+            for x in range(width):
+                middle[x] = (a[x] + c[x]) + f32(2) * b[x]
+            line[0], middle[width] = middle[0], middle[width - 1]
+            out = smooth[index, row + 1, 1:]
+            for x in range(width):
+                out[x] = ((line[x] + right[x]) + f32(2) * middle[x]) * f32(1 / 16)
+            smooth[index, row + 1, 0], out[width] = out[0], out[width - 1]
+            if row % 2 == 1 and row > 0:
+                above, half = smooth[index, row, 1:], halved[index, row // 2]
+                for x in range(len(half)):
+                    total = (above[2 * x] + above[2 * x + 1]) + (out[2 * x] + out[2 * x + 1])
+                    half[x] = f32(0.25) * total
+
+
+def reduce(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The blurred maps, with their edges repeated once all round, and their means over 2×2."""
+    n_maps, height, width = maps.shape
+    smooth = aligned((n_maps, height + 2, width + 2))
+    halved = aligned((n_maps, *grid_shape((height, width), 1)))
+    _reduce(maps, smooth, halved, np.empty(width + 2, f32))
+    return smooth, halved
+
+
+@kernel(inline=True)
+def _derivatives(smooth: np.ndarray, k: int, row: int, x: int) -> Any:
+    """The value, the slopes down and across, and the Hessian's entries."""
+    value, half = load(smooth, (k, row + 1, x + 1)), splat(0.5)
+    up, down = load(smooth, (k, row, x + 1)), load(smooth, (k, row + 2, x + 1))
+    left, right = load(smooth, (k, row + 1, x)), load(smooth, (k, row + 1, x + 2))
+    falling = load(smooth, (k, row, x)) + load(smooth, (k, row + 2, x + 2))
+    rising = load(smooth, (k, row, x + 2)) + load(smooth, (k, row + 2, x))
+    yy, xx = up + down - value - value, left + right - value - value
+    return (
+        value,
+        (down - up) * half,
+        (right - left) * half,
+        yy,
+        xx,
+        (falling - rising) * splat(0.25),
+    )
+
+
+@kernel(inline=True)
+def _eigenvalues(yy: Any, xx: Any, xy: Any) -> Any:
+    mean, gap = (xx + yy) * splat(0.5), (xx - yy) * splat(0.5)
+    radius = sqrt(gap * gap + xy * xy)
+    return mean + radius, mean - radius
+
+
+@kernel(inline=True)
+def _squash(x: Any, faint: float) -> Any:
+    return x / sqrt(maximum(x, splat(0) - x) + splat(faint))
+
+
+@kernel(inline=True)
+def _put(out: np.ndarray, at: tuple[int, int, int], value: Any) -> None:
+    """Store the lanes that lie within the row."""
+    if at[2] + LANES > out.shape[2]:
+        value = splice(out.shape[2] - at[2], value, load(out, at))
+    store(out, at, value)
+
+
+@kernel()
+def _local(
+    planes: np.ndarray, smooth: np.ndarray, first: int, faint: float, out: np.ndarray
+) -> None:
+    for i in range(out.shape[1]):
+        for x in range(0, out.shape[2], LANES):
+            value, gy, gx, yy, xx, xy = _derivatives(smooth, 0, first + i, x)
+            high, low = _eigenvalues(yy, xx, xy)
+            square = gy * gy + gx * gx
+            along = gx * gx * xx + (gx + gx) * gy * xy + gy * gy * yy
+            along = along / (square + splat(0.1 * faint * faint))
+            _put(out, (0, i, x), value)
+            _put(out, (1, i, x), _squash(sqrt(square), faint))
+            _put(out, (2, i, x), _squash(high, faint))
+            _put(out, (3, i, x), _squash(low, faint))
+            _put(out, (4, i, x), _squash(along, faint))
+            _put(out, (5, i, x), _squash(load(planes, (0, first + i, x)) - value, faint))
+            feature = 6
+            for k in range(1, len(planes)):
+                value, gy, gx, yy, xx, _ = _derivatives(smooth, k, first + i, x)
+                _put(out, (feature, i, x), value)
+                if k < _DETAILED:
+                    _put(out, (feature + 1, i, x), _squash(sqrt(gy * gy + gx * gx), faint))
+                    _put(out, (feature + 2, i, x), _squash(yy + xx, faint))
+                feature += 3 if k < _DETAILED else 1
+
+
+@kernel()
+def _energies(planes: np.ndarray, smooth: np.ndarray, lines: np.ndarray, out: np.ndarray) -> None:
+    """Means over 2×2 of: the gradient as a vector at twice its angle, then sizes of responses."""
+    _, height, width = planes.shape
+    zero = splat(0)
+    for row in range(out.shape[1]):
+        for i in range(2):
+            at = min(2 * row + i, height - 1)
+            for x in range(0, width, LANES):
+                value, gy, gx, yy, xx, xy = _derivatives(smooth, 0, at, x)
+                high, low = _eigenvalues(yy, xx, xy)
+                size, fine = sqrt(gy * gy + gx * gx), load(planes, (0, at, x)) - value
+                inverse = splat(1) / (size + splat(1e-6))
+                store(lines, (i, 0, x), (gx * gx - gy * gy) * inverse)
+                store(lines, (i, 1, x), (gx + gx) * gy * inverse)
+                store(lines, (i, 2, x), size)
+                store(lines, (i, 3, x), maximum(high, zero))
+                store(lines, (i, 4, x), maximum(zero - low, zero))
+                store(lines, (i, 5, x), maximum(low, zero))
+                store(lines, (i, 6, x), maximum(zero - high, zero))
+                store(lines, (i, 7, x), maximum(fine, zero - fine))
+                square = zero
+                for k in range(1, min(len(planes), _DETAILED)):
+                    _, gy, gx, _, _, _ = _derivatives(smooth, k, at, x)
+                    square = square + gy * gy + gx * gx
+                store(lines, (i, 8, x), sqrt(square))
+        for k in range(len(out)):
+            a, b, half = lines[0, k], lines[1, k], out[k, row]
+            a[width], b[width] = a[width - 1], b[width - 1]
+            for x in range(len(half)):
+                half[x] = f32(0.25) * ((a[2 * x] + a[2 * x + 1]) + (b[2 * x] + b[2 * x + 1]))
+
+
+class FeaturePyramid:
+    """The features of float32 planes. Those of level 0 are too many to keep, and are made anew."""
+
+    def __init__(self, planes: np.ndarray, filters: Filters) -> None:
+        self.shape, self.faint = planes.shape[1:], filters.faint
+        self.n_local = 3 + len(planes) + 2 * min(len(planes), _DETAILED)
+        planes = np.clip(planes, -filters.limit, filters.limit, out=aligned(planes.shape))
+        self.coarser: list[np.ndarray] = []
+        energies: dict[int, np.ndarray] = {}  # by the level that they came from
+        for level in range(filters.n_levels):
+            smooth, halved = reduce(planes)
+            pooled = {source: reduce(maps) for source, maps in energies.items()}
+            if level == 0:
+                self.finest = planes, smooth
+            else:
+                read = [x for source, (x, _) in pooled.items() if level - source in filters.spans]
+                self.coarser.append(self._describe(planes, smooth, read))
+            last = level - max(filters.spans)
+            energies = {source: half for source, (_, half) in pooled.items() if source > last}
+            if level < filters.n_energy_levels:
+                energies[level] = aligned((8 + (len(planes) > 1), *halved.shape[1:]))
+                _energies(planes, smooth, aligned((2, 9, planes.shape[2] + LANES)), energies[level])
+            planes = halved
+
+    def _describe(
+        self, planes: np.ndarray, smooth: np.ndarray, energies: list[np.ndarray]
+    ) -> np.ndarray:
+        out = aligned((self.n_local + sum(len(maps) - 1 for maps in energies), *planes.shape[1:]))
+        _local(planes, smooth, 0, self.faint, out)
+        parts = np.split(out[self.n_local :], len(energies)) if energies else []
+        for part, padded in zip(parts, energies, strict=True):
+            maps = padded[:, 1:-1, 1:-1]
+            np.add(maps[2:], f32(0.3 * self.faint), out=part[1:])
+            np.divide(np.sqrt(maps[0] * maps[0] + maps[1] * maps[1]), part[1], out=part[0])
+            np.log(part[1:], out=part[1:])
+        return out
+
+    def finest_rows(self, start: int, stop: int) -> np.ndarray:
+        """``(n_features, stop - start, W)``, of level 0."""
+        out = aligned((self.n_local, stop - start, self.shape[1]))
+        _local(*self.finest, int(start), self.faint, out)
+        return out
+
+    def finest_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """``(n_features, n)``, at the pixels nearest to places that are in order of their rows."""
+        rows, columns = (
+            np.rint(x).astype(int).clip(0, n - 1)
+            for x, n in zip((rows, columns), self.shape, strict=True)
+        )
+        out = np.empty((self.n_local, len(rows)), f32)
+        for start in np.unique(rows // 32) * 32:
+            part = slice(*np.searchsorted(rows, [start, start + 32]))
+            strip = self.finest_rows(start, min(start + 32, self.shape[0]))
+            out[:, part] = strip[:, rows[part] - start, columns[part]]
+        return out

@@ -1,0 +1,209 @@
+"""Training the pixel network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._grid.labels import UNLABELLED
+from ..._grid.maps import interpolate, softmax
+from ..._grid.planes import Channels, to_planes
+from ..decode.calibration import fit_weights
+from ..evidence.pixel_features import FeaturePyramid, Filters
+from ..evidence.pixel_network import PixelNetwork, PyramidPerceptron, evaluate
+from .augment import unvaried, vary
+from .descent import Recipe, Samples, apply, train
+from .plan import Plan
+from .shares import estimate_shares
+from .windows import Split, draw_pixels, plenty
+
+MAX_COPIES = 4
+COPY_PIXELS = 2**23  # in all the copies, unless the windows alone have more
+N_SAMPLES = 60_000
+WIDTHS = (32, 16)
+# Each pair is for a few strokes, then for dense masks; `plenty` leads from one to the other.
+FIRST_STEPS, SECOND_STEPS = (500, 700), (500, 2000)
+FIRST_NOISE, SECOND_NOISE = (0.55, 0.3), (0.55, 0.15)
+DRIFT = (1.0, 0.7)
+HIDDEN_SHARE = (0.85, 0.3)  # of samples whose coarse levels are hidden, or they would be memorised
+SHARE_POWER = (0.7, 0.85)  # less than Bayes' rule says, so that no rare class is swallowed
+BATCH_POWER = (0.0, 0.5)
+CONTEXT_POWER = 0.3
+WEIGHT_POWER = 0.5
+RATE = 0.004
+LEAST_RECALL = 0.75
+BLIND_SHARE = 0.25  # of samples that show their contrasts but not their brightness
+
+
+class _Drawn(NamedTuple):
+    """Pixels of one copy of a window."""
+
+    sizes: list[int]  # how many features each level has
+    features: list[np.ndarray]  # (n, n_features) for each network, or one for all
+    classes: np.ndarray
+    folds: np.ndarray
+    sources: np.ndarray
+    weights: np.ndarray
+
+
+class _Fitted(NamedTuple):
+    """With ``(n, n_classes)`` scores for each class, on labels that it saw and that it did not."""
+
+    perceptron: PyramidPerceptron
+    own: list[np.ndarray]
+    held: list[np.ndarray]
+
+
+def _contrasts(n_levels: int) -> list[tuple[int, int]]:
+    """The pairs of levels whose values' differences are features, since noise would drown them."""
+    return [(max(level - 2, 0), level) for level in range(1, n_levels)]
+
+
+def train_pixel_networks(
+    plan: Plan, split: Split, channels: Channels, filters: Filters, rng: np.random.Generator
+) -> tuple[list[PixelNetwork], np.ndarray]:
+    """A network for each fold of ``split``, and the classes' shares of area."""
+    amount = plenty(split.windows)
+
+    def setting(ends: tuple[float, float]) -> float:
+        return ends[0] + amount * (ends[1] - ends[0])
+
+    def fit(drawn: list[_Drawn], steps: Any, noise: Any, shares: np.ndarray) -> list:
+        batch = shares ** setting(BATCH_POWER)
+        options = RATE, setting(noise), setting(DRIFT), batch / batch.sum()
+        recipe, rngs = Recipe(WIDTHS, int(setting(steps)), *options), rng.spawn(len(split.folds))
+        hidden = setting(HIDDEN_SHARE)
+        return plan.map(
+            lambda i: _train(drawn, i, split.folds[i], recipe, hidden, rngs[i]), range(len(rngs))
+        )
+
+    counts = np.sum([window.counts for window in split.windows], axis=0)
+    drawn = _draw(plan, split, channels, filters, lambda pyramid: [pyramid.coarser], False, rng)
+    firsts = [x.perceptron for x in fit(drawn, FIRST_STEPS, FIRST_NOISE, counts / counts.sum())]
+
+    def unlabelled_posteriors(index: int) -> np.ndarray:
+        image, codes, *_ = split.windows[index]
+        planes, missing = to_planes(image, channels)
+        pyramid = FeaturePyramid(planes, filters)
+        costs = evaluate(firsts[-1], pyramid, pyramid.coarser, np.zeros(len(counts)), 20)
+        free = (codes == UNLABELLED) if missing is None else (codes == UNLABELLED) & ~missing
+        return softmax(-costs[:, ::4, ::4][:, free[::8, ::8]])
+
+    partial = [i for i, x in enumerate(split.windows) if x.counts.sum() < 0.9 * x.codes.size]
+    shares = estimate_shares(counts / 64, plan.map(unlabelled_posteriors, partial))
+    log_shares = setting(SHARE_POWER) * np.log(shares), CONTEXT_POWER * np.log(shares)
+    networks = [PixelNetwork(filters, first, first, *log_shares) for first in firsts]
+
+    def with_context(pyramid: FeaturePyramid) -> list[list[np.ndarray]]:
+        return [network.with_context(pyramid) for network in networks]
+
+    # New copies, so that the second perceptron meets the first one's mistakes.
+    drawn = _draw(plan, split, channels, filters, with_context, True, rng)
+    seconds = fit(drawn, SECOND_STEPS, SECOND_NOISE, shares)
+    sharpness = _sharpness([fitted.held for fitted in seconds])
+    return [
+        replace(
+            x, second=y.perceptron, log_shares=_lifted(x.log_shares / sharpness, y.own, 1 - amount)
+        )
+        for x, y in zip(networks, seconds, strict=True)
+    ], shares
+
+
+def _sharpness(all_held: Sequence[list[np.ndarray]]) -> float:
+    """How many times too timid the scores are on held-back labels, or 1.
+
+    Noise in training softens them, and shares of area would then eat into classes that are in fact
+    quite distinct.
+    """
+    parts = [np.concatenate(scores) for scores in zip(*all_held, strict=True)]
+    even = {code: np.resize(x, (512, x.shape[1])) for code, x in enumerate(parts) if len(x)}
+    if len(even) < 2:
+        return 1.0
+    scores = np.concatenate(list(even.values())).T
+    return max(float(fit_weights(scores[None], np.repeat(list(even), 512), ridge=1e-4)[0]), 1.0)
+
+
+def _lifted(log_shares: np.ndarray, all_scores: list[np.ndarray], extent: float) -> np.ndarray:
+    """Raise a rare class's share until it keeps `LEAST_RECALL` of its own strokes."""
+    lifts = np.zeros(len(log_shares))
+    for code, scores in enumerate(all_scores):
+        if len(scores):
+            scores = scores + log_shares
+            shortfalls = np.delete(scores, code, axis=1).max(axis=1) - scores[:, code]
+            lifts[code] = np.quantile(shortfalls, LEAST_RECALL)
+    return log_shares + extent * lifts.clip(0, log_shares.max() - log_shares)
+
+
+def _draw(
+    plan: Plan,
+    split: Split,
+    channels: Channels,
+    filters: Filters,
+    describe: Callable[[FeaturePyramid], list[list[np.ndarray]]],
+    finest: bool,
+    rng: np.random.Generator,
+) -> list[_Drawn]:
+    """``describe`` gives each network's features from level 1 on; ``finest`` adds level 0."""
+    windows = split.windows
+    n_copies = int(np.clip(COPY_PIXELS // sum(x.codes.size for x in windows), 1, MAX_COPIES))
+    n_copies = n_copies if plan.augment else 1
+    n_holding = np.sum([window.counts > 0 for window in windows], axis=0)
+    limits = np.maximum(N_SAMPLES / (plan.n_classes * n_copies * n_holding), 32)
+    jobs = [(index, copy) for index in range(len(windows)) for copy in range(n_copies)]
+    rngs = rng.spawn(len(jobs))
+
+    def draw(job: int) -> _Drawn:
+        index, number = jobs[job]
+        image, codes, _, source, _ = windows[index]
+        planes, _ = to_planes(image, channels)
+        plain = not plan.augment or (number == 0 if n_copies > 1 else index % 3 == 0)
+        copy = unvaried(planes) if plain else vary(planes, channels, filters.limit, rngs[job])
+        rows, columns, weights = draw_pixels(codes, limits, rngs[job])
+        places, pyramid = copy.places(rows, columns), FeaturePyramid(copy.planes, filters)
+        start = [pyramid.finest_at(*places)] if finest else []
+        tables = []
+        for features in describe(pyramid):
+            levels = start + [interpolate(x, *places, 2 << i) for i, x in enumerate(features)]
+            differences = [levels[a][:1] - levels[b][:1] for a, b in _contrasts(len(levels))]
+            tables.append(np.concatenate(levels + differences).T.copy())
+        folds, sources = split.maps[index][rows, columns], np.full(len(rows), source)
+        known = codes[rows, columns], folds, sources, weights**WEIGHT_POWER
+        return _Drawn([len(level) for level in levels], tables, *known)
+
+    return plan.map(draw, range(len(jobs)), "Describing pixels")
+
+
+def _train(
+    drawn: Sequence[_Drawn],
+    network: int,
+    fold: int | None,
+    recipe: Recipe,
+    hidden_share: float,
+    rng: np.random.Generator,
+) -> _Fitted:
+    features = np.concatenate([part.features[network % len(part.features)] for part in drawn])
+    classes, folds, sources, weights = map(np.concatenate, list(zip(*drawn, strict=True))[2:])
+    samples, sizes = Samples(features, classes, sources, weights), drawn[0].sizes
+    heights = np.append(np.repeat(np.arange(len(sizes)), sizes), np.arange(1, len(sizes)))
+    depths = np.full(64, len(sizes))
+    n_hidden = round(hidden_share * len(depths))
+    depths[:n_hidden] -= 1 + np.arange(n_hidden) % (len(sizes) - 2)
+    masks = heights < depths[:, None]
+    masks[np.ix_(rng.permutation(64)[: round(64 * BLIND_SHARE)], np.cumsum([0, *sizes[:-1]]))] = (
+        False
+    )
+    recipe = recipe._replace(masks=masks)
+    held = folds == fold
+    first, *rest = layers = train(samples.where(~held) if held.any() else samples, recipe, rng)
+
+    def scores_by_class(among: np.ndarray) -> list[np.ndarray]:
+        places = (np.flatnonzero(among & (classes == code)) for code in range(len(layers[-1])))
+        return [apply(layers, features[rng.permutation(part)[:1024]]) for part in places]
+
+    checks = scores_by_class(~held), scores_by_class(held)
+    *level_weights, folded = np.split(first, np.cumsum(sizes))
+    for (fine, coarse), row in zip(_contrasts(len(sizes)), folded, strict=True):
+        level_weights[fine][0] += row
+        level_weights[coarse][0] -= row
+    return _Fitted(PyramidPerceptron(tuple(x.copy() for x in level_weights), *rest), *checks)

@@ -1,0 +1,9 @@
+"""The library's own kinds of warning."""
+
+
+class LowRecallWarning(UserWarning):
+    """The fitted model gets most of some class's own labels wrong."""
+
+
+class BackgroundWarning(UserWarning):
+    """A value in the masks is taken as a class, but may be the background of strokes."""
