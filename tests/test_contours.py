@@ -104,6 +104,45 @@ def test_noise_stays_empty_where_most_of_the_image_is_blank():
     assert np.mean(extract(image)[416:] > 0) < 1e-3
 
 
+def checkerboard(side, shift=0, degrees=0, size=96):
+    rows, columns = (np.indices((4 * size, 4 * size)) + 0.5) / 4 + shift
+    turned = (rows + 1j * columns) * np.exp(1j * np.radians(degrees))
+    squares = (turned.real // side + turned.imag // side) % 2
+    return squares.reshape(size, 4, size, 4).mean(axis=(1, 3))
+
+
+def assert_outlined(image, drawn, tolerance=2):
+    steps = ndimage.morphological_gradient(image, 3) > 0.25
+    assert drawn.any() and steps[drawn].mean() > 0.98
+    assert np.mean(ndimage.distance_transform_edt(~drawn)[steps] <= tolerance) > 0.95
+
+
+@pytest.mark.parametrize("side", [8, 9, 10, 12])
+@pytest.mark.parametrize(("shift", "degrees"), [(0, 0), (1, 0), (2, 0), (0.5, 0), (0, 25)])
+def test_close_clean_contours_are_not_taken_for_texture(side, shift, degrees):
+    board = checkerboard(side, shift, degrees)
+    assert_outlined(board, extract(board) > 0.5)
+
+
+def test_close_contours_are_found_in_noise_in_colour_and_at_a_coarser_scale():
+    board, wide = checkerboard(10), checkerboard(20, size=192)
+    assert_outlined(board, extract(noisy(board, 0.02)) > 0)
+    assert_outlined(board, extract(np.dstack([board, 1 - board, 0 * board])) > 0.5)
+    assert_outlined(wide, extract(wide, scale=3) > 0.5, tolerance=4)
+    for detailed in (checkerboard(8), data.brick()):  # scale 4 asks for large outlines alone
+        assert extract(detailed, scale=4).max() < 0.5
+
+
+def test_a_patch_of_close_contours_leaves_the_others_as_they_were():
+    image = np.pad(SHAPE.image, [(0, 0), (0, 150)])
+    plain = extract(image, output="segments")
+    image[30:110, 210:290] = checkerboard(8, size=80)
+    segments = extract(image, output="segments")
+    assert_allclose(segments[segments[:, 1] < 171, :4], plain[:, :4], rtol=0, atol=0.01)
+    assert_outlined(image[:, 171:], extract(image)[:, 171:] > 0.5)
+    assert np.isfinite(extract(image, output="features")).all()
+
+
 def test_states_hold_the_true_line_at_every_scale():
     angle, rows, columns = 0.4, *np.indices((128, 128))
     image = np.clip(rows * np.cos(angle) + columns * np.sin(angle) - 80 + 0.5, 0, 1)

@@ -203,7 +203,7 @@ def _add_contours(commands: Any) -> None:
     parser.add_argument("image", type=Path, metavar="IMAGE", help="an image file")
     _add_output(parser, "FILE", "the sketch to write: an .svg or a .png file")
     parser.add_argument(
-        "--scale", type=int, metavar="S", help="draw at most one segment in 2**S by 2**S pixels"
+        "--scale", type=int, metavar="S", help="draw contours in blocks of 2**S by 2**S pixels"
     )
     parser.add_argument(
         "--sigma", type=float, help="the noise level; more gives fewer lines (default: estimated)"

@@ -13,8 +13,8 @@ from .._validation.parameters import check_choice, check_number
 from .._wavelets.transformers import ImageTransformer
 from . import render
 from .dictionary import lines
+from .outline import outline
 from .states import TILE_SIZE, Model, find_edges
-from .tracing import trace
 
 _DEFAULT_LEVELS = 3
 _MAX_ROOT_SCALE = 8
@@ -33,7 +33,8 @@ class GHMTContourExtractor(ImageTransformer):
     ----------
     scale : int, default=2
         The sketch has a segment for each block of ``2**scale`` pixels a side that a contour
-        crosses. From 1 to 6; coarser sketches keep only the larger outlines.
+        crosses. From 1 to 6; coarser sketches keep only the larger outlines. Where clean contours
+        are only two or three blocks apart, blocks of half that side are used.
     n_levels : int or None, default=None
         Levels in the tree, from ``scale`` up. None gives three, and 1 decides each block alone.
     n_angles : int, default=12
@@ -140,8 +141,7 @@ class GHMTContourExtractor(ImageTransformer):
 
     def _extract(self, image: np.ndarray, n_jobs: int | None) -> np.ndarray:
         model = self._model()
-        [edges], magnitudes = find_edges(image, model, 1, n_jobs)
-        contours = trace(edges, magnitudes, model.scale, image.shape)
+        contours = outline(image, model, n_jobs)
         if self.output == "segments":
             return contours.segments
         missing = missing_pixels(image)

@@ -13,13 +13,13 @@ from .._grid.planes import to_planes
 from .._grid.tiles import Tile, make_tiles, round_up
 from . import dictionary
 from .noise import noise_units
+from .texture import Surroundings, surroundings, typical
 from .viterbi import node_order, viterbi
 
 TILE_SIZE = 768
 
 _HALO = 3  # root blocks: beyond this, a root's wavelets have next to no weight
 _SCORES_PER_PASS = 1 << 18  # keeps the leaves' scores in cache
-_TEXTURE_WINDOW = 9  # nodes
 _MISFIT = 0.01  # of a node's energy: real edges are not quite the dictionary's
 _RINGING, _RINGING_WINDOW = 0.002, 5  # of the greatest energy among the nodes nearby
 
@@ -51,14 +51,12 @@ class Edges(NamedTuple):
 
 def find_edges(
     image: np.ndarray, model: Model, n_wanted: int, n_jobs: int | None
-) -> tuple[list[Edges], np.ndarray]:
-    """The edges of the ``n_wanted`` finest levels, and the magnitude of every leaf.
-
-    A leaf that lies wholly among missing pixels has magnitude NaN.
-    """
+) -> tuple[list[Edges], Surroundings]:
+    """The edges of the ``n_wanted`` finest levels, and the surroundings of every leaf."""
     units = noise_units(image, model.sigma)
     root = 1 << (model.scale + model.n_levels - 1)
-    magnitudes = np.empty(grid_shape(image.shape, model.scale), np.float32)
+    shape = grid_shape(image.shape, model.scale)
+    leaves = Surroundings(np.empty(shape, np.float32), np.empty(shape, bool))
 
     def search(tile: Tile) -> list[Edges]:
         pixels, missing = _fill_with_nearest(image[tile.outer])
@@ -67,13 +65,15 @@ def find_edges(
         if padding != [(0, 0), (0, 0)]:  # whole trees
             planes = np.pad(planes, [(0, 0), *padding], mode="symmetric")
             missing = None if missing is None else np.pad(missing, padding, constant_values=True)
-        levels, energies = _search_tile(planes, tile, missing, model, n_wanted)
-        magnitudes[tile.at_scale(model.scale).core] = np.sqrt(energies)
+        levels, around = _search_tile(planes, tile, missing, model, n_wanted)
+        nodes = tile.at_scale(model.scale)
+        for grid, part in zip(leaves, around, strict=True):
+            grid[nodes.core] = part[nodes.inner]
         return levels
 
     tiles = make_tiles(image.shape, max(TILE_SIZE, 2 * _HALO * root), _HALO * root, root)
     by_level = zip(*thread_map(search, tiles, n_jobs), strict=True)
-    return [Edges(*map(np.concatenate, zip(*parts, strict=True))) for parts in by_level], magnitudes
+    return [Edges(*map(np.concatenate, zip(*parts, strict=True))) for parts in by_level], leaves
 
 
 def _fill_with_nearest(image: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -87,14 +87,17 @@ def _fill_with_nearest(image: np.ndarray) -> tuple[np.ndarray, np.ndarray | None
 
 def _search_tile(
     planes: np.ndarray, tile: Tile, missing: np.ndarray | None, model: Model, n_wanted: int
-) -> tuple[list[Edges], np.ndarray]:
+) -> tuple[list[Edges], Surroundings]:
     scales = range(model.scale, model.scale + model.n_levels)
     spaces = [dictionary.subspaces(scale, model.n_angles, model.n_offsets) for scale in scales]
     vectors = dictionary.node_vectors(planes, scales[0], scales[-1])
     energies = list(map(_energies, vectors, spaces))
     for level_vectors in vectors:
         _remove_shading(level_vectors)
-    variances = [_variances(energy, len(vectors[0]) * len(planes)) for energy in energies]
+    n_values = len(vectors[0]) * len(planes)
+    textures = [typical(energy / n_values) for energy in energies]
+    variances = list(map(_variances, energies, textures))
+    around = surroundings(planes, model.scale, energies[0], textures[0], n_values)
     states = _decode(vectors, variances, spaces, tile.at_scale(scales[-1]).inner, model)
 
     levels, shift = [], np.array([part.start for part in tile.outer])
@@ -103,14 +106,15 @@ def _search_tile(
         inside[tile.at_scale(scale).inner] = True
         if missing is not None:
             inside &= ~missing.reshape(len(inside), 1 << scale, -1, 1 << scale).all(axis=(1, 3))
-            energies[level][~inside] = np.nan
+            if level == 0:
+                around.magnitudes[~inside] = np.nan
         rows, columns = np.divmod(np.flatnonzero(inside & (states[level] > 0)), len(inside[0]))
         lines = states[level][rows, columns] - 1
         refined = _refine(
             _solve(vectors[level], rows, columns, lines, spaces[level].solvers), lines, model
         )
         levels.append(Edges(np.c_[rows, columns] + (shift >> scale), lines, *refined))
-    return levels, energies[0][tile.at_scale(model.scale).inner]
+    return levels, around
 
 
 def _energies(vectors: np.ndarray, space: dictionary.Subspaces) -> np.ndarray:
@@ -141,11 +145,8 @@ def _shading(padded: np.ndarray) -> np.ndarray:
     return shading
 
 
-def _variances(energies: np.ndarray, n_values: int) -> np.ndarray:
+def _variances(energies: np.ndarray, texture: np.ndarray) -> np.ndarray:
     """Equation 4's variance for each node: the noise or the texture, and the model's own errors."""
-    # A geometric mean, which one contour through a quiet window hardly raises.
-    logs = np.log(energies / n_values + 0.1)
-    texture = np.exp(ndimage.uniform_filter(logs, _TEXTURE_WINDOW))
     ringing = _RINGING * ndimage.maximum_filter(energies, _RINGING_WINDOW)
     return np.maximum(texture, 1) + _MISFIT * energies + ringing
 

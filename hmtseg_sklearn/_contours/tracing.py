@@ -75,9 +75,18 @@ def trace(edges: Edges, magnitudes: np.ndarray, scale: int, shape: tuple[int, ..
     ends = (ends[kept].view(np.float64).reshape(-1, 2, 2) + 0.5) * 2**scale - 0.5
     segments = np.c_[_clip(ends, shape), strengths[kept]]
     visible = np.isfinite(segments[:, 0])
+    return Contours(segments[visible], _links_among(links, kept[visible]))
+
+
+def select(contours: Contours, wanted: np.ndarray) -> Contours:
+    """The segments that a boolean array marks."""
+    return Contours(contours.segments[wanted], _links_among(contours.links, np.flatnonzero(wanted)))
+
+
+def _links_among(links: np.ndarray, kept: np.ndarray) -> np.ndarray:
     numbers = np.full(len(links) + 1, -1)
-    numbers[kept[visible]] = np.arange(visible.sum())
-    return Contours(segments[visible], numbers[links[kept[visible]]])
+    numbers[kept] = np.arange(len(kept))
+    return numbers[links[kept]]
 
 
 def _clip(ends: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,0 +1,76 @@
+"""Telling texture, which is not drawn, from contours that merely lie close together.
+
+Where contours are a few blocks apart, every wavelet feels one, as it would in a texture. But the
+pixels between them are flat, and a texture's are not. All is in units of the noise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from .._compute.jit import kernel
+
+WINDOW = 9  # nodes
+
+_QUIET = 0.1  # keeps the logarithms of flat places finite
+_MOST_TEXTURE = 16  # for each pixel of a block, against its least squared slope
+_CROWDED = 0.25  # of the greatest energy nearby: a typical node with so much sees several edges
+
+
+class Surroundings(NamedTuple):
+    """Grids of the leaves.
+
+    ``magnitudes`` are NaN among missing pixels, and leave out what close contours add. Where
+    ``crowded``, contours are too close for one straight edge a block.
+    """
+
+    magnitudes: np.ndarray
+    crowded: np.ndarray
+
+
+def typical(values: np.ndarray) -> np.ndarray:
+    """A geometric mean around each node, which one contour through a quiet window hardly raises."""
+    return np.exp(ndimage.uniform_filter(np.log(values + _QUIET), WINDOW))
+
+
+def surroundings(
+    planes: np.ndarray, scale: int, energies: np.ndarray, texture: np.ndarray, n_values: int
+) -> Surroundings:
+    """From the nodes' energies, and the ``texture`` that they suggest for each of their values."""
+    step = 1 << max(scale - 2, 0)
+    slopes = _least_slopes(np.ascontiguousarray(planes[:, ::step, ::step]), (1 << scale) // step)
+    if scale == 1:  # a block has one slope, so the least must come from several
+        slopes = ndimage.minimum_filter(slopes, 2)
+    # Coarse scales are asked for to be rid of detail, so they need ever flatter ground.
+    most = _MOST_TEXTURE * 4**scale * step**2 * typical(slopes / len(planes))
+    real = np.minimum(most / texture, 1)
+    crowded = real < 1
+    if crowded.any():
+        crowded &= n_values * texture > _CROWDED * ndimage.maximum_filter(energies, WINDOW)
+    return Surroundings(np.sqrt(real * energies), crowded)
+
+
+@kernel("nnan", "nsz", allocates=True)
+def _least_slopes(planes: np.ndarray, side: int) -> np.ndarray:
+    """The least squared gradient within each block of ``side`` pixels, summed over the planes."""
+    n_planes, height, width = planes.shape
+    least = np.empty((height // side, width // side), np.float32)
+    squares, columns = np.empty(width - 1, np.float32), np.empty(width - 1, np.float32)
+    for block in range(len(least)):
+        top = block * side
+        for row in range(side - 1):
+            squares[:] = 0
+            for plane in range(n_planes):
+                above, below = planes[plane, top + row], planes[plane, top + row + 1]
+                for j in range(width - 1):
+                    falling, rising = below[j + 1] - above[j], above[j + 1] - below[j]
+                    squares[j] += falling * falling + rising * rising
+            for j in range(width - 1):
+                columns[j] = min(columns[j], squares[j]) if row else squares[j]
+        for j in range(least.shape[1]):
+            value = columns[j * side]
+            for k in range(1, side - 1):
+                value = min(value, columns[j * side + k])
+            least[block, j] = value
+    return least
