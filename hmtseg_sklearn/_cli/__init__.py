@@ -3,7 +3,6 @@
 import logging
 import signal
 import threading
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -11,7 +10,7 @@ from typing import Any
 
 from ..messages import naming
 from .arguments import make_parser
-from .console import EXPECTED_ERRORS, FLAGS, report
+from .console import EXPECTED_ERRORS, FLAGS, report, reporting_warnings
 
 
 class _Terminated(KeyboardInterrupt):
@@ -38,8 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     # What tifffile logs about a damaged file is followed by an error of ours.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-    with warnings.catch_warnings(), naming(settings=FLAGS), _terminable():
-        warnings.showwarning = lambda message, *_: report(message, "warning")  # type: ignore
+    with reporting_warnings(), naming(settings=FLAGS), _terminable():
         try:
             # Importing one command alone keeps --help and mistyped options quick.
             return int(import_module(f"{__name__}.{args.command}").run(args) or 0)

@@ -1,6 +1,7 @@
 """The commands' options and help."""
 
 import re
+import unicodedata
 from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +19,7 @@ OUTPUTS = {
     "objects": "objects.csv: each connected region's size, place and shape",
     "polygons": "polygons/NAME.gpkg, or NAME.geojson for QuPath if the image is not on a map",
 }
+_NUMBER = r"\d*\.?\d+(?:e-?\d+)?"
 _METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}
 
 
@@ -26,7 +28,7 @@ def _unit(text: str) -> str:
 
 
 def _length(text: str) -> float:
-    found = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?) ?([a-z]+)", _unit(text))
+    found = re.fullmatch(f"({_NUMBER}) ?([a-z]+)", _unit(text))
     if not found or found[2] not in _METRES or float(found[1]) == 0:
         raise ArgumentTypeError(f"{text!r} is not a length with its unit, such as 0.25um or 30cm")
     return float(found[1]) * _METRES[found[2]]
@@ -40,6 +42,25 @@ def _ignore_label(text: str) -> int | str | None:
     if text == "auto" or re.fullmatch(r"#[0-9a-fA-F]{6}", text):
         return text
     raise ArgumentTypeError(f"{text!r} is not a whole number, a colour such as '#ff00ff', or none")
+
+
+def _smoothness(text: str) -> float | str:
+    if text == "auto":
+        return text
+    if not re.fullmatch(_NUMBER, text):
+        raise ArgumentTypeError(f"{text!r} is not a number from 0 up, or auto")
+    return float(text)
+
+
+def _class_weight(text: str) -> str | tuple[str, float]:
+    if text == "balanced":
+        return text
+    name, _, weight = text.rpartition("=")
+    if not (name and re.fullmatch(_NUMBER, weight) and 1e-30 <= float(weight) <= 1e30):
+        raise ArgumentTypeError(
+            f"{text!r} is not balanced, or a class and a weight above 0, such as 2=3 or grass=0.5"
+        )
+    return unicodedata.normalize("NFC", name), float(weight)
 
 
 def _jobs(text: str) -> int:
@@ -141,10 +162,32 @@ def _add_fit(commands: Any) -> None:
     parser.add_argument(
         "--tune",
         action="store_true",
-        help="choose the coarse scale and the priors by cross-validated mean IoU (about 25 fits)",
+        help="try other settings on labels that are held back, and keep the defaults unless one "
+        "is clearly better (about 5 fits)",
     )
     parser.add_argument(
         "--coarse-scale", type=int, metavar="S", help="start from blocks of 2**S pixels a side"
+    )
+    parser.add_argument(
+        "--smoothness",
+        type=_smoothness,
+        metavar="COST",
+        help="the cost of a pixel of boundary: 0 keeps every speck, and 3 gives wide, even "
+        "regions (default: auto, which the labels decide)",
+    )
+    parser.add_argument(
+        "--class-weight",
+        type=_class_weight,
+        nargs="+",
+        action="extend",
+        metavar="CLASS=WEIGHT",
+        help="multiply the odds of classes, given by number or name, such as 2=3 or crack=3; or "
+        "balanced, to take no account of how much area each covers",
+    )
+    parser.add_argument(
+        "--no-adapt",
+        action="store_true",
+        help="make no allowance for each image's own exposure, noise and sharpness",
     )
 
 
@@ -155,9 +198,11 @@ def _add_predict(commands: Any) -> None:
         "write a label image for each image",
         "NAME.png shows in colour in any viewer, and 'hmtseg fit' reads it back as a mask. A "
         "GeoTIFF gives a GeoTIFF, and a calibrated image a calibrated TIFF. A large tiled TIFF "
-        "gives a TIFF and a Zarr store a Zarr store, and both stream through Dask.",
+        "gives a TIFF and a Zarr store a Zarr store, and both stream through Dask. With "
+        "--masks, labelled pixels keep their labels; an image need not have a mask.",
     )
     _add_model_and_images(parser)
+    _add_masks(parser, "default: as when the model was fitted")
     _add_output(parser, "FOLDER", "the folder to write into")
     for name, text in OUTPUTS.items():
         parser.add_argument(f"--{name}", action="store_true", help=f"also write {text}")
@@ -221,6 +266,16 @@ def _add_demo(commands: Any) -> None:
     _add_output(parser, "FILE", text, required=False)
 
 
+def _add_paint(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "paint",
+        "paint strokes in napari, and see the result as you go",
+        "It needs the napari extra. Without IMAGES, it opens the sample data.",
+    )
+    parser.add_argument("images", type=Path, nargs="*", metavar="IMAGES", help=IMAGES)
+
+
 def make_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="hmtseg",
@@ -229,7 +284,7 @@ def make_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("hmtseg-sklearn"))
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for add in (_add_demo, _add_fit, _add_predict, _add_score, _add_contours):
+    for add in (_add_demo, _add_paint, _add_fit, _add_predict, _add_score, _add_contours):
         add(commands)
     for command in commands.choices.values():
         command.add_argument(

@@ -1,6 +1,7 @@
 """What the commands print: one-line errors, tables and progress bars."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,9 @@ FLAGS = {
     "ignore_label": "--ignore-label",
     "check_range=False": "--no-range-check",
     "coarse_scale": "--coarse-scale",
+    "class_weight": "--class-weight",
+    "smoothness": "--smoothness",
+    "adapt=False": "--no-adapt",
     "class_field": "--class-field",
     "image.pixels": "--as-is",
     "masks": "--masks",
@@ -48,6 +52,21 @@ def report(problem: Any, kind: str = "error") -> None:
         )
     text = " ".join(str(problem).splitlines()) or type(problem).__name__
     tqdm.write(f"hmtseg: {kind}: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def reporting_warnings() -> Iterator[None]:
+    """Print each warning on one line, and once, however many steps raise it."""
+    seen = set()
+
+    def show(message: Any, *_: Any) -> None:
+        if str(message) not in seen:
+            seen.add(str(message))
+            report(message, "warning")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 @contextmanager

@@ -28,3 +28,9 @@ def find_labels(args: Namespace) -> dict[Path, Any]:
     if args.masks:
         return io.pair_with_masks(args.images, args.masks)
     return io.label_by_folder(args.images)
+
+
+def refuse_ignore_label(args: Namespace) -> None:
+    """For a command that was given no masks."""
+    if args.ignore_label != "auto":
+        raise ValueError("--ignore-label applies to masks; give --masks, or leave it out.")

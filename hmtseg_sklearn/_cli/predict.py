@@ -5,10 +5,12 @@ from argparse import Namespace
 from .. import io
 from .arguments import OUTPUTS
 from .console import print_table, printable, progress, report
-from .inputs import load_model, reading
+from .inputs import load_model, reading, refuse_ignore_label
 
 
 def run(args: Namespace) -> int:
+    if not args.masks:
+        refuse_ignore_label(args)
     model = load_model(args)
     with progress(None, "Segmenting", 100) as bar:
         done = io.segment_files(
@@ -16,6 +18,9 @@ def run(args: Namespace) -> int:
             args.images,
             args.output,
             outputs=[name for name in OUTPUTS if getattr(args, name)],
+            masks=args.masks,
+            class_field=args.class_field,
+            ignore_label=args.ignore_label,
             min_size=args.min_size,
             unit=args.unit,
             as_is=args.as_is,
@@ -27,6 +32,8 @@ def run(args: Namespace) -> int:
         )
     if done.written:
         print_table([("class", "value", "colour"), *io.LabelFormat.of(model).key()])
+        if args.masks:
+            print(f"Kept the known labels of {len(done.masks)} image(s)")
         n_images = len(done.written) + len(done.failed)
         print(f"Wrote {len(done.written)} of {n_images} label image(s) to {printable(args.output)}")
     return int(bool(done.failed))

@@ -100,8 +100,12 @@ def align(raster: Raster, like: Image) -> Callable[[Window, Decode], np.ndarray]
     return warp
 
 
-def missed(path: Any, like: Image, hint: str = "") -> ValueError:
-    return ValueError(
+class MissedImage(ValueError):
+    """A mask or shapes lie wholly outside their image."""
+
+
+def missed(path: Any, like: Image, hint: str = "") -> MissedImage:
+    return MissedImage(
         f"{path} lies wholly outside {name_of(like)}. "
         + (hint or "Check that they belong together, and that each has the right CRS.")
     )

@@ -5,18 +5,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import measure
 from .._validation.parameters import check_choice, check_number
-from .._validation.wording import naming
-from .._validation.wrappers import split_model
+from .._validation.wording import naming, setting
+from .._validation.wrappers import apply_transformers, split_model
 from ..measure._scale import scale_of
-from ._folders import check_outputs, is_store, list_images, region_of, written_whole
+from ._folders import check_outputs, find_masks, is_store, list_images, region_of, written_whole
 from ._formats import open_raster
 from ._image import Image, is_placed
+from ._known import KnownLabels
 from ._legend import LabelFormat
 from ._pictures import blend
 from ._polygons import class_column, find_objects, put_polygons
@@ -41,11 +42,14 @@ class Report:
     failed : dict
         From each image that failed to its error.
     cancelled : bool
+    masks : dict
+        From each image that is done, and had known labels, to the file that held them.
     """
 
     written: dict[Path, Path] = field(default_factory=dict)
     failed: dict[Path, Exception] = field(default_factory=dict)
     cancelled: bool = False
+    masks: dict[Path, Path] = field(default_factory=dict)
 
 
 class _Cancelled(BaseException):
@@ -62,6 +66,14 @@ class _Job:
     min_size: int
     unit: str | None
     as_is: bool
+    known: KnownLabels
+
+
+class _Done(NamedTuple):
+    """What one image gave, besides its files."""
+
+    rows: dict[str, Table]
+    mask: Path | None
 
 
 def segment_files(
@@ -70,6 +82,9 @@ def segment_files(
     folder: File,
     *,
     outputs: Sequence[str] = (),
+    masks: Any = None,
+    class_field: str = "class",
+    ignore_label: Any = "auto",
     min_size: int = 1,
     unit: str | None = None,
     nodata: float | None = None,
@@ -94,6 +109,11 @@ def segment_files(
     folder : path
     outputs : sequence of {"overlays", "probabilities", "polygons", "shares", "objects"}
         What else to write: the first three in subfolders, and the others as CSV files.
+    masks : path, or sequence of paths, optional
+        Known labels, which the results keep. They are found as by `pair_with_masks`, but an image
+        need not have any. An image that is streamed cannot.
+    class_field, ignore_label
+        As in `MaskSet`.
     min_size, unit
         As in `measure.object_table`.
     nodata, region, pixel_size
@@ -102,7 +122,7 @@ def segment_files(
         Do not match the images' channel names and pixel size to the model's.
     overwrite : bool, default=False
     keep : sequence of paths
-        Files that must not be replaced, as the images and regions never are.
+        Files that must not be replaced, as the images, masks and regions never are.
     progress : callable, optional
         Is given the share of the work that is done.
     on_error : callable, optional
@@ -121,7 +141,9 @@ def segment_files(
     check_number("min_size", min_size, 0, 2**40, whole=True)
     reading = Reading(nodata, region, pixel_size)
     form, folder = LabelFormat.of(model), Path(folder)
-    job = _Job(model, form, folder, frozenset(outputs), reading, min_size, unit, as_is)
+    pairs = _pair(images, masks)
+    known = KnownLabels(model, pairs, class_field=class_field, ignore_label=ignore_label)
+    job = _Job(model, form, folder, frozenset(outputs), reading, min_size, unit, as_is, known)
     report, plans = Report(), {}
 
     @contextmanager
@@ -140,8 +162,8 @@ def segment_files(
         if progress:
             progress((len(report.written) + len(report.failed) + share) / len(paths))
 
-    paths = list_images(images)
-    inputs = [*paths, *map(Path, keep)]
+    paths = list(pairs)
+    inputs = [*paths, *filter(None, pairs.values()), *map(Path, keep)]
     for path in paths:
         with attempt(path):
             inputs += [region_of(path, Path(region))] if region is not None else []
@@ -158,8 +180,9 @@ def segment_files(
                 advance(0)
                 rows: dict[str, Table] = {}
                 with attempt(path):
-                    rows = _segment(job, path, files, advance)
+                    rows, mask = _segment(job, path, files, advance)
                     report.written[path] = files["labels"]
+                    report.masks |= {path: mask} if mask else {}
                 for name, table in rows.items():
                     if name not in appenders:
                         draft = stack.enter_context(written_whole(tables[name]))
@@ -169,6 +192,18 @@ def segment_files(
     if progress and not report.cancelled:
         progress(1.0)
     return report
+
+
+def _pair(images: Any, masks: Any) -> dict[Path, Path | None]:
+    if masks is None:
+        return dict.fromkeys(list_images(images))
+    pairs = find_masks(images, masks)
+    if not any(pairs.values()):
+        raise ValueError(
+            "No mask has the name of any of the images. Name each after its image, or leave "
+            f"{setting('masks')} out."
+        )
+    return pairs
 
 
 def _named(error: Exception, path: Path) -> Exception:
@@ -184,6 +219,11 @@ def _plan(job: _Job, path: Path) -> dict[str, Path]:
     """From the header alone: an image's outputs, or why it cannot have them."""
     with open_raster(path, glance=True) as raster:
         like = job.reading.header(raster)
+    if raster.streamed and (mask := job.known.pairs[path]):
+        raise ValueError(
+            f"{path} is streamed, and so cannot keep the known labels in {mask}. Predict it "
+            f"without {setting('masks')}, or cut out the part that is labelled."
+        )
     if job.outputs & {"objects", "polygons"}:
         measure.check_object_limit(like.shape)
     if job.outputs & {"shares", "objects", "polygons"}:
@@ -204,9 +244,9 @@ def _plan(job: _Job, path: Path) -> dict[str, Path]:
 
 def _segment(
     job: _Job, path: Path, files: dict[str, Path], advance: Callable[[float], None]
-) -> dict[str, Table]:
-    """Write one image's files, all or none, and return its rows of the tables."""
-    n_channels, form = split_model(job.model)[1].n_channels_, job.form
+) -> _Done:
+    """Write one image's files, all or none."""
+    n_channels, form, known = split_model(job.model)[1].n_channels_, job.form, None
     with ExitStack() as stack:
         drafts = {key: stack.enter_context(written_whole(file)) for key, file in files.items()}
         raster = stack.enter_context(open_raster(path))
@@ -220,7 +260,8 @@ def _segment(
             )
         else:
             image = job.reading.image(raster, read_values(raster), n_channels)
-            results = _segment_in_memory(job, _for_model(job, image))
+            known = job.known.read(path, image)
+            results = _segment_in_memory(job, _for_model(job, image), known)
         indices = results["labels"]
         put_labels(drafts["labels"], indices, form, image)
         if "probabilities" in drafts:
@@ -228,19 +269,22 @@ def _segment(
         if "overlays" in drafts:
             shown = [preview(x) if raster.streamed else x for x in (image.pixels, indices)]
             blend(shown[0], shown[1], form).save(drafts["overlays"], "PNG")
-        return _measure(job, image, indices, drafts)
+        mask = None if known is None else job.known.pairs[path]
+        return _Done(_measure(job, image, indices, drafts), mask)
 
 
 def _for_model(job: _Job, image: Image) -> Image:
     return replace(image, channel_names=None, pixel_size=None) if job.as_is else image
 
 
-def _segment_in_memory(job: _Job, image: Image) -> dict[str, Any]:
+def _segment_in_memory(job: _Job, image: Image, known: np.ndarray | None) -> dict[str, Any]:
     """Palette indices as ``labels``, and any other maps that are asked for."""
+    transformers, segmenter = split_model(job.model)
+    X = apply_transformers(transformers, [image])
     if "probabilities" not in job.outputs:
-        return {"labels": job.form.encode(job.model.predict([image])[0])}
-    [probabilities] = job.model.predict_proba([image])
-    return {"labels": job.form.decide(probabilities), "probabilities": probabilities}
+        return {"labels": job.form.encode(segmenter.predict(X, [known])[0])}
+    [result] = segmenter.segment(X, [known])
+    return {**result, "labels": job.form.encode(result.labels)}
 
 
 def _measure(job: _Job, image: Image, indices: Any, drafts: dict[str, Path]) -> dict[str, Table]:

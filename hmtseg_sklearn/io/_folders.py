@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -96,7 +96,8 @@ def _are_on_the_map(paths: Sequence[Path]) -> bool:
 
     for path in paths:
         if not is_shapes(path):
-            with open_raster(path, glance=True) as raster:
+            # A damaged file is reported when it is read, and must not stop the others here.
+            with suppress(ValueError, OSError), open_raster(path, glance=True) as raster:
                 if raster.header.transform is None:
                     return False
     return True
@@ -116,6 +117,11 @@ def pair_with_masks(images: Any, masks: Any) -> dict[Path, Path]:
     dict
         From each image to its mask.
     """
+    return _require_masks(find_masks(images, masks))
+
+
+def find_masks(images: Any, masks: Any) -> dict[Path, Path | None]:
+    """As `pair_with_masks`, with None for the images that have no mask."""
     named = not any(map(_is_folder, _as_paths(masks)))
     images = list_images(images)
     masks = list({x.resolve(): x for x in _members(_as_paths(masks), _masks_in)}.values())
@@ -134,28 +140,32 @@ def _by_name(masks: list[Path], ending: re.Pattern[str]) -> dict[str, list[Path]
     return candidates
 
 
-def _match(images: list[Path], candidates: dict[str, list[Path]]) -> dict[Path, Path]:
+def _match(images: list[Path], candidates: dict[str, list[Path]]) -> dict[Path, Path | None]:
     matches = {
         image: [mask for mask in candidates.get(_name(image), []) if not mask.samefile(image)]
         for image in images
     }
     claimed = {mask.resolve() for found in matches.values() for mask in found}
     matches = {image: found for image, found in matches.items() if image.resolve() not in claimed}
-    if lacking := [image for image, found in matches.items() if not found]:
-        raise ValueError(
-            f"No mask has the name of {_some(lacking)}. Add the masks, or leave those images out."
-        )
     for image, found in matches.items():
         if len(found) > 1:
             raise ValueError(f"{_some(found)} could each be the mask of {image}; keep one.")
-    return {image: found[0] for image, found in matches.items()}
+    return {image: found[0] if found else None for image, found in matches.items()}
+
+
+def _require_masks(pairs: dict[Path, Path | None]) -> dict[Path, Path]:
+    if lacking := [image for image, mask in pairs.items() if mask is None]:
+        raise ValueError(
+            f"No mask has the name of {_some(lacking)}. Add the masks, or leave those images out."
+        )
+    return {image: mask for image, mask in pairs.items() if mask}
 
 
 def region_of(image: Path, region: Path) -> Path:
     """One file serves every image; a folder has a file for each."""
     if not _is_folder(region):
         return region
-    return _match([image], _regions_in(region, version(region)))[image]
+    return _require_masks(_match([image], _regions_in(region, version(region))))[image]
 
 
 @lru_cache(maxsize=1)  # every image of a batch asks
