@@ -14,17 +14,18 @@ from dask.task_spec import Alias, Task, TaskRef
 
 from ._grid.tiles import Tile, Window
 from ._segment.adapt.cells import cell_corners, read_cells
-from ._segment.estimator import current_model
-from ._segment.model import Conditions
+from ._segment.adapt.conditions import Conditions
+from ._segment.estimator import current_model, warn_if_novel
 from ._segment.tiling import MAX_TILE_SIZE, Job, Options, segment_images, tiles_for
 from ._validation.images import check_image_shape, check_images
 from ._validation.parameters import check_choice
-from ._validation.value_range import sample_values
+from ._validation.value_range import sample_pixels
+from ._validation.wording import image_name
 from ._validation.wrappers import apply_transformers, split_model
 
-__all__ = ["predict"]
+__all__ = ["image_novelty", "predict"]
 
-_OUTPUTS = {"predict": "labels", "predict_proba": "probabilities"}
+_OUTPUTS = {"predict": "labels", "predict_proba": "probabilities", "predict_novelty": "novelty"}
 
 
 def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
@@ -40,7 +41,7 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
         A pipeline's other steps must be wavelet transformers, or work pixel by pixel.
     image : dask.array.Array of shape (H, W) or (H, W, C)
         Chunks may have any sizes. NaN and masked pixels are missing.
-    method : {"predict", "predict_proba"}, default="predict"
+    method : {"predict", "predict_proba", "predict_novelty"}, default="predict"
 
     Returns
     -------
@@ -59,29 +60,22 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
     """
     check_choice("method", method, _OUTPUTS)
     transformers, segmenter = split_model(model)
-    if not isinstance(image, da.Array):
-        raise ValueError(
-            f"image must be one Dask array, not {type(image).__name__}; wrap it with "
-            "dask.array.from_array or dask.array.from_zarr."
-        )
-    if np.isnan(image.shape).any():
-        raise ValueError("The image's size is unknown; call image.compute_chunk_sizes() first.")
-    check_image_shape(image.shape, "The image")
+    _check_image(image)
 
     serial = copy(segmenter).set_params(n_jobs=1, check_range=False, verbose=False)
     # A blank image gives the result's type, and shows a wrong number of channels at once.
     blank = np.zeros((8, 8, *image.shape[2:]), image.dtype)
     [sample] = getattr(serial, method)(apply_transformers(transformers, [blank]))
 
-    # The segmenter's own tiles, so that the labels do not depend on the image's chunks.
-    fitted = current_model(segmenter)
-    tiles = tiles_for(fitted, image.shape, segmenter.tile_size)
-    starts = [sorted({tile.core[axis].start for tile in tiles}) for axis in (0, 1)]
-    sizes = [tuple(np.diff([*starts[axis], image.shape[axis]]).tolist()) for axis in (0, 1)]
-    pixels, shared = image.rechunk((*sizes, *image.shape[2:])), _share((transformers, segmenter))
+    fitted, (pixels, tiles) = current_model(segmenter), _tiled(image, segmenter)
+    sizes, shared = pixels.chunks[:2], _share((transformers, segmenter))
     conditions = _share(Conditions())
-    if segmenter.check_range or fitted.adapts:
+    if segmenter.check_range or (segmenter.adapt and fitted.judges_images):
         conditions = _survey(pixels, tiles, shared)
+        if method != "predict_novelty":
+            conditions = dask.delayed(_warn)(
+                conditions, image_name(0, "The image").removesuffix(" 0")
+            )
         pixels = _read_after(pixels, conditions)
     depths = {axis: fitted.halo if len(sizes[axis]) > 1 else 0 for axis in (0, 1)}
     padded = overlap(pixels, depths, boundary="none", allow_rechunk=False)
@@ -99,6 +93,40 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
         meta=np.empty((0,) * sample.ndim, sample.dtype),
     )
     return result.rechunk((*image.chunks[:2], *sample.shape[2:]))
+
+
+def image_novelty(model: Any, image: da.Array) -> Any:
+    """The segmenter's ``image_novelty`` of one Dask array, as a ``dask.delayed`` number.
+
+    The parameters are those of `predict`.
+    """
+    transformers, segmenter = split_model(model)
+    _check_image(image)
+    return _survey(*_tiled(image, segmenter), _share((transformers, segmenter))).novelty
+
+
+def _check_image(image: Any) -> None:
+    if not isinstance(image, da.Array):
+        raise ValueError(
+            f"image must be one Dask array, not {type(image).__name__}; wrap it with "
+            "dask.array.from_array or dask.array.from_zarr."
+        )
+    if np.isnan(image.shape).any():
+        raise ValueError("The image's size is unknown; call image.compute_chunk_sizes() first.")
+    check_image_shape(image.shape, "The image")
+
+
+def _tiled(image: da.Array, segmenter: Any) -> tuple[da.Array, list[Tile]]:
+    """Cut into the segmenter's own tiles, so that results do not depend on the image's chunks."""
+    tiles = tiles_for(current_model(segmenter), image.shape, segmenter.tile_size)
+    starts = [sorted({tile.core[axis].start for tile in tiles}) for axis in (0, 1)]
+    sizes = [tuple(np.diff([*starts[axis], image.shape[axis]]).tolist()) for axis in (0, 1)]
+    return image.rechunk((*sizes, *image.shape[2:])), tiles
+
+
+def _warn(conditions: Conditions, name: str) -> Conditions:
+    warn_if_novel(conditions, name)
+    return conditions
 
 
 def _share(value: Any) -> Any:
@@ -120,7 +148,7 @@ def _predict_chunk(
     block_id: tuple[int, ...],
 ) -> np.ndarray:
     transformers, segmenter = model
-    jobs = [Job(_transformed(padded, transformers), None, conditions)]
+    jobs = [Job(_transformed(padded, transformers), conditions)]
     options = Options(MAX_TILE_SIZE, 1, False)
     [result] = segment_images(current_model(segmenter), jobs, [wanted], segmenter.labels_, options)
     return np.ascontiguousarray(result[wanted][cores[block_id[0] * n_across + block_id[1]]])
@@ -141,7 +169,7 @@ def _sample(
     chunk: np.ndarray, model: tuple[list[Any], Any], n_pixels: int, corners: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     image = _transformed(chunk, model[0])
-    return sample_values(image, n_pixels), read_cells(image, corners)
+    return sample_pixels(image, n_pixels), read_cells(image, corners)
 
 
 def _judge(model: tuple[list[Any], Any], samples: list[Any], order: np.ndarray) -> Conditions:

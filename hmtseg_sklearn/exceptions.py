@@ -1,5 +1,5 @@
 """The kinds of warning that the estimators give, for `warnings.filterwarnings`."""
 
-from ._validation.warnings import BackgroundWarning, LowRecallWarning
+from ._validation.warnings import BackgroundWarning, LowRecallWarning, NoveltyWarning
 
-__all__ = ["BackgroundWarning", "LowRecallWarning"]
+__all__ = ["BackgroundWarning", "LowRecallWarning", "NoveltyWarning"]

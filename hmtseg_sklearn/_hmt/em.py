@@ -1,5 +1,7 @@
 """Tree-structured EM for the MAP parameters of a hidden Markov tree (equation 10)."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -94,15 +96,33 @@ def fit_em(trees: Trees, settings: Settings, start: Parameters | None = None) ->
     return Fit(fitted, np.array(objectives), converged)
 
 
+def moments_under(copies: Iterable[Trees], settings: Settings, fitted: Parameters) -> np.ndarray:
+    """For each copy of some trees, the moments of an M-step with the first copy's posteriors.
+
+    Only their lower triangles are valid. `gaussians.regress` turns them into emissions.
+    """
+    copies = iter(copies)
+    first = _Problem(next(copies), settings)
+    expectations, _ = first.expect(_Iterate(*fitted[:2], gaussians.to_whiteners(*fitted[2:])))
+    observed = [level.observed for level in first.levels]
+    others = (_Problem(trees, settings, observed) for trees in copies)
+    return np.array([problem.moments(expectations) for problem in chain([first], others)])
+
+
 class _Problem:
     """The training trees and priors, with the two steps of EM on them."""
 
-    def __init__(self, trees: Trees, settings: Settings) -> None:
+    def __init__(
+        self, trees: Trees, settings: Settings, observed: list[np.ndarray] | None = None
+    ) -> None:
         self.trees, self.n_context = trees, trees.n_context
         self.n_states, self.independent = settings.n_states, settings.independent
         self.levels: list[_Nodes] = []
-        for level in range(len(trees.features)):
-            self.levels.append(self._collect(level))
+        for level, features in enumerate(trees.features):
+            seen = (
+                observed[level] if observed else _without_outliers(features, trees.observed[level])
+            )
+            self.levels.append(self._collect(features, seen))
         # Priors count nodes of the image, and each of those was drawn `repeats` times.
         self.weight_prior = trees.repeats * settings.weight_prior
         self.transition_prior = trees.repeats * settings.transition_prior
@@ -112,9 +132,7 @@ class _Problem:
         n_nodes = sum(len(level.indices) for level in self.levels)
         self.n_coefficients = n_nodes * (len(trees.features[0]) - self.n_context)
 
-    def _collect(self, level: int) -> _Nodes:
-        features = self.trees.features[level]
-        observed = _without_outliers(features, self.trees.observed[level])
+    def _collect(self, features: np.ndarray, observed: np.ndarray) -> _Nodes:
         indices = np.flatnonzero(observed)
         nodes = features.reshape(len(features), -1).take(indices, axis=1)
         # Only a model with one tree has a context, so the features split evenly.
@@ -140,8 +158,9 @@ class _Problem:
         ones = np.ones((len(self.levels), self.trees.n_trees, self.n_states))
         return _Expectations(states, ones, ones[1:, ..., None] * ones[1:, :, None], ones / 100)
 
-    def maximise(self, expectations: _Expectations) -> _Iterate:
-        responsibilities, state_counts, pair_counts, gains = expectations
+    def moments(self, expectations: _Expectations) -> np.ndarray:
+        """Each state's mean outer product of the features, with its prior."""
+        responsibilities, _, _, gains = expectations
         sums = np.array(
             [
                 [gaussians.moments(*tree) for tree in zip(level.features, weights, strict=True)]
@@ -151,8 +170,12 @@ class _Problem:
         counts = np.stack([weights.sum(axis=2) for weights in responsibilities]).astype(float)
         sums += self.floor + (self.variance_prior * gains)[..., None, None] * self.pooled
         sums /= (counts + self.variance_prior)[..., None, None]
-        chain = self._chain(state_counts + self.weight_prior, pair_counts + self.transition_prior)
-        return _Iterate(*chain, gaussians.regress(sums, sums.shape[-1] - self.n_context))
+        return sums
+
+    def maximise(self, expectations: _Expectations) -> _Iterate:
+        sums, (_, states, pairs, _) = self.moments(expectations), expectations
+        tables = self._chain(states + self.weight_prior, pairs + self.transition_prior)
+        return _Iterate(*tables, gaussians.regress(sums, sums.shape[-1] - self.n_context))
 
     def extrapolate(self, before: _Iterate, after: _Iterate) -> _Iterate:
         """Go on past ``after``, in coordinates where every step gives valid parameters."""

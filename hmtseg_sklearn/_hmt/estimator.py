@@ -170,7 +170,8 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         out of both the sum and the count; an image with no other blocks scores NaN.
         """
         scores = []
-        for blocks, n_nodes in self._score(self._check_images(X), None):
+        for blocks, counts in self._score(self._check_images(X), None):
+            n_nodes = counts.sum()
             # A full tree has this many nodes a pixel.
             density = (1 - 4.0**-self.n_levels_) / 3
             scores.append(blocks.sum() * density / n_nodes if n_nodes else np.nan)
@@ -181,10 +182,16 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         return float(np.nanmean(self.score_samples(X)))
 
     def score_blocks(self, X: Any, scale: int) -> Any:
-        """The log-likelihood of each block of ``2**scale`` pixels a side (equation 11), in nats."""
+        """The log-likelihood of each block of ``2**scale`` pixels a side (equation 11), in nats.
+
+        A block that the edge or missing pixels cut short is scaled up to a whole one's number of
+        nodes, and one with no node is NaN.
+        """
         batch = self._check_images(X)
         check_number("scale", scale, 1, MAX_SCALE, whole=True)
-        return batch.like_input([blocks for blocks, _ in self._score(batch, scale)])
+        n_whole = sum(4 ** (scale - level) for level in range(1, min(scale, self.n_levels_) + 1))
+        scores = self._score(batch, scale)
+        return batch.like_input([x * n_whole / np.where(n > 0, n, np.nan) for x, n in scores])
 
     def sample(
         self, n_samples: int = 1, shape: tuple[int, int] = (128, 128), random_state: Any = None
@@ -235,14 +242,14 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         conditional = self.coefficients_.shape[-1] > 0
         return Layout(self.wavelet_, conditional, len(self.channel_basis_), self.n_levels_)
 
-    def _score(self, batch: Batch, scale: int | None) -> list[tuple[np.ndarray, int]]:
-        """For each image, the blocks' log-likelihoods and the number of nodes that they hold."""
+    def _score(self, batch: Batch, scale: int | None) -> list[np.ndarray]:
+        """For each image, the blocks' log-likelihoods and how many nodes each holds."""
         layout, channels, bank = self._layout(), self._channels(), make_bank([self._parameters()])
         scale = scale or layout.n_levels
         log_gain = channels.log_gain * layout.n_details / layout.n_components
-        out = [np.empty(grid_shape(image.shape, scale)) for image in batch.images]
+        out = [np.empty((2, *grid_shape(image.shape, scale))) for image in batch.images]
 
-        def score_tile(job: tuple[int, Tile]) -> int:
+        def score_tile(job: tuple[int, Tile]) -> None:
             index, tile = job
             planes, missing = to_planes(batch.images[index][tile.outer], channels)
             shape = planes.shape[1:]
@@ -252,8 +259,8 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             for level in range(scale):
                 counts = sum_children(counts) + (observed[level] if level < len(observed) else 0)
             _, inner, core = tile.at_scale(scale)
-            out[index][core] = (at_scale(maps, scale)[0] + log_gain * counts)[inner]
-            return int(counts[inner].sum())
+            blocks = at_scale(maps, scale)[0] + log_gain * counts
+            out[index][:, *core] = blocks[inner], counts[inner]
 
         block = 2 ** max(scale, layout.n_levels)
         jobs = [
@@ -261,8 +268,8 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
             for index, image in enumerate(batch.images)
             for tile in make_tiles(image.shape, TILE_SIZE, layout.reach, block)
         ]
-        counts = thread_map(score_tile, jobs, threads_for(batch.images, self.n_jobs))
-        return list(zip(out, np.bincount([index for index, _ in jobs], counts), strict=True))
+        thread_map(score_tile, jobs, threads_for(batch.images, self.n_jobs))
+        return out
 
 
 def tree_settings(model: HMTTextureModel) -> TreeSettings:

@@ -45,15 +45,14 @@ def log_determinants(whiteners: np.ndarray) -> np.ndarray:
     return np.log(np.abs(whiteners.diagonal(n_features - n_targets, -2, -1))).sum(axis=-1)
 
 
-def pack(whiteners: np.ndarray) -> Gaussians:
-    """Spread each tree's whiteners over the features of all the trees."""
-    _, n_trees, _, n_targets, n_own = whiteners.shape
+def pack(whiteners: np.ndarray, n_trees: int | None = None) -> Gaussians:
+    """Spread each tree's whiteners over the features of all the ``n_trees`` of its model."""
+    n_trees, (n_targets, n_own) = n_trees or whiteners.shape[1], whiteners.shape[-2:]
     # The kernel takes three rows at a time. Only a model of one tree has a context.
     rows = np.zeros((*whiteners.shape[:3], round_up(n_targets, 3), n_trees * n_own), f32)
     for tree in range(n_trees):
-        rows[:, tree, :, :n_targets, tree * n_own : (tree + 1) * n_own] = (
-            whiteners[:, tree] * 0.5**0.5
-        )
+        own = whiteners[:, tree::n_trees] * 0.5**0.5
+        rows[:, tree::n_trees, :, :n_targets, tree * n_own : (tree + 1) * n_own] = own
     log_norms = log_determinants(whiteners) - n_targets / 2 * np.log(2 * np.pi)
     return Gaussians(rows, log_norms.astype(f32))
 

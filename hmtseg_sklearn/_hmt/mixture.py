@@ -3,6 +3,8 @@
 It is a tree of one level whose only context is a constant, so the trees' EM and emissions serve.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from . import tree as quadtree
@@ -62,3 +64,9 @@ def pixel_log_likelihoods(pixels: np.ndarray, bank: Bank) -> np.ndarray:
         [mixed] = quadtree.upward([emissions], bank.weights, bank.transitions)
         out[:, start : start + _BATCH] = mixed[:, 0]
     return out
+
+
+def with_noise(mixtures: Sequence[Parameters], noise: np.ndarray | None) -> tuple[Parameters, ...]:
+    """The mixtures of the same values, plus noise of this covariance."""
+    added = 0 if noise is None else noise
+    return tuple(x._replace(covariances=x.covariances + added) for x in mixtures)

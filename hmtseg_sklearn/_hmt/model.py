@@ -10,7 +10,7 @@ from .._validation.images import Batch
 from .._wavelets import wavelets
 from .em import Parameters, Settings, fit_em
 from .emissions import Layout
-from .samples import Region, sample_trees
+from .samples import Region, sample_strip
 
 MAX_LEVELS = 8
 N_PAIRS = 2048  # pixels of each texture from which channels and mixtures are fitted
@@ -81,13 +81,12 @@ def fit_texture(
     start: Parameters | None = None,
 ) -> Texture:
     """Draw trees from the regions, and run EM on them. ``name`` is the texture's, for errors."""
-    trees, lowpass = sample_trees(
-        regions, channels, layout, settings.max_pixels, shift, jitter, rng
-    )
+    strip = sample_strip(regions, channels, layout, settings.max_pixels, shift, jitter, rng)
+    trees = strip.trees(strip.planes)
     if not trees.observed[0].any():
         raise NoTextureError(
             f"{name} covers no 2×2 block that is clear of missing pixels, "
             "so it shows no texture. Give it larger images or more labels."
         )
     n_nodes = np.array([seen.sum() for seen in trees.observed]) / trees.repeats
-    return Texture(*fit_em(trees, settings.em, start), n_nodes, lowpass)
+    return Texture(*fit_em(trees, settings.em, start), n_nodes, strip.lowpass())

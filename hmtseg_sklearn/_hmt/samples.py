@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._grid.labels import UNLABELLED, sum_children
+from .._grid.maps import block_means
 from .._grid.missing import missing_pixels
 from .._grid.planes import Channels, to_planes
 from .._grid.tiles import round_up
@@ -109,7 +110,33 @@ def sample_pixels(regions: Sequence[Region], n_pairs: int, rng: np.random.Genera
     return Pixels(pairs[chosen], blocks + spread * scatter)
 
 
-def sample_trees(
+class Strip(NamedTuple):
+    """Square windows side by side, with the nodes in their cores that belong to a texture."""
+
+    planes: np.ndarray
+    layout: Layout
+    runs: list[np.ndarray]  # for each level, as `gather` takes them
+    observed: list[np.ndarray]
+    repeats: float
+
+    def trees(self, planes: np.ndarray) -> Trees:
+        """Those of the strip's planes, or of a changed copy of them."""
+        layout, levels = self.layout, decompose(planes, self.layout)
+        features = [
+            gather(level, layout, runs, (len(seen), len(seen)))
+            for level, runs, seen in zip(levels, self.runs, self.observed, strict=True)
+        ]
+        return Trees(features, self.observed, layout.n_trees, layout.n_context, self.repeats)
+
+    def lowpass(self) -> np.ndarray:
+        """For each component, the mean, deviation and neighbours' correlation of the roots' scaling
+        coefficients. The likelihood leaves those out, but an image cannot be drawn without them."""
+        roots = block_means(self.planes, self.layout.n_levels) * 2**self.layout.n_levels
+        side = roots.shape[1]
+        return _describe_lowpass(roots.reshape(len(roots), side, -1, side), self.runs[-1][0, 0])
+
+
+def sample_strip(
     regions: Sequence[Region],
     channels: Channels,
     layout: Layout,
@@ -117,18 +144,17 @@ def sample_trees(
     shift: bool,
     jitter: bool,
     rng: np.random.Generator,
-) -> tuple[Trees, np.ndarray]:
-    """Trees over about ``n_pixels`` of the regions, or over all of them if they are smaller.
+    least_core: int = 1,
+) -> Strip:
+    """Windows over about ``n_pixels`` of the regions, or over all of them if they are smaller.
 
-    With ``shift``, each tree is moved off the block grid at random, and small regions are drawn
-    several times. Regions must hold no missing pixel. Also returns, for each component, the mean,
-    deviation and neighbours' correlation of the roots' scaling coefficients: the likelihood leaves
-    those out, but an image cannot be drawn without them.
+    With ``shift``, each is moved off the block grid at random, and small regions are drawn
+    several times. Regions must hold no missing pixel.
     """
     root = 2**layout.n_levels
     margin = round_up(layout.reach, root)
     # Cells at least as wide as their margins bound the pixels transformed in vain.
-    core = max(root, 1 << (margin - 1).bit_length())
+    core = max(root, least_core, 1 << (margin - 1).bit_length())
     size = core + 2 * margin
     all_corners, repeats = find_cells(
         regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if shift else 1, rng
@@ -148,7 +174,7 @@ def sample_trees(
     strip = np.ma.concatenate(pixels, axis=1) if masked else np.concatenate(pixels, axis=1)
     planes, missing = to_planes(strip, channels)
     if jitter:
-        _jitter(planes, size, rng)
+        jitter_windows(planes, size, rng)
     bounds = np.clip(np.concatenate(limits), 0, size)  # [window, axis, start or stop]
     if missing is None:
         missing = np.zeros(planes.shape[1:], bool)
@@ -156,8 +182,8 @@ def sample_trees(
     missing = missing.reshape(size, -1, size)[inner, :, inner].reshape(core, -1)
     counts = np.stack([np.hstack(own), np.hstack(others), missing]).astype(np.int32)
 
-    features, observed = [], []
-    for scale, level in enumerate(decompose(planes, layout), 1):
+    all_runs, observed = [], []
+    for scale in range(1, layout.n_levels + 1):
         first, side = margin >> scale, core >> scale
         inside = np.stack([-(-bounds[..., 0] >> scale), bounds[..., 1] >> scale], axis=2)
         nodes = first + np.arange(side)
@@ -170,10 +196,8 @@ def sample_trees(
         observed.append(held if 10 * held.sum() > touched.sum() else touched)
         runs = np.column_stack([np.full((len(inside), 2), first), inside.reshape(-1, 4)])
         runs[:, [1, 4, 5]] += np.arange(len(runs))[:, None] * (size >> scale)
-        features.append(gather(level, layout, runs, (side, side)))
-    roots = level.scaling.reshape(len(planes), size // root, -1, size // root)
-    lowpass = _describe_lowpass(roots, margin // root)
-    return Trees(features, observed, layout.n_trees, layout.n_context, repeats), lowpass
+        all_runs.append(runs)
+    return Strip(planes, layout, all_runs, observed, repeats)
 
 
 def _shift(
@@ -189,7 +213,7 @@ def _shift(
     return np.clip(moved, 0, np.maximum(np.array(shape) - core, 0))
 
 
-def _jitter(planes: np.ndarray, size: int, rng: np.random.Generator) -> None:
+def jitter_windows(planes: np.ndarray, size: int, rng: np.random.Generator) -> None:
     """Vary each window's focus, contrast and brightness, as they vary across a real image."""
     windows = planes.reshape(len(planes), size, -1, size)
     n_windows = windows.shape[2]

@@ -28,16 +28,17 @@ from .._validation.acquisition import (
 from .._validation.images import Batch, check_images
 from .._validation.parameters import MAX_SCALE, check_choice, check_flag, check_number, generator
 from .._validation.targets import Targets, check_known, check_same_kind, check_targets, label_table
-from .._validation.warnings import LowRecallWarning
+from .._validation.warnings import LowRecallWarning, NoveltyWarning
 from .._validation.wording import image_name, setting
 from . import tiling
-from .decode.fusion import Fusion
+from .adapt.conditions import Conditions
 from .format import from_records, to_records
 from .migration import from_format_1
-from .model import Model
+from .model import Model, Result
 from .train.fit import fit_model
 from .train.plan import Plan
 from .train.recall import training_recall
+from .train.turns import N_TURNS
 
 
 class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
@@ -68,6 +69,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         Train on copies that are shifted, and varied in focus, contrast, brightness and noise.
     adapt : bool, default=True
         Allow for each image's own exposure, noise and sharpness, as judged from it alone.
+    rotation_invariant : bool, default=False
+        Learn each texture at every angle. The trees then take six times as long.
     n_refits : int, default=1
         How often to grow scribbles into the regions around them, and fit again.
     class_weight : dict, "balanced" or None, default=None
@@ -132,10 +135,12 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         smoothness: float | str = "auto",
         augment: bool = True,
         adapt: bool = True,
+        rotation_invariant: bool = False,
         n_refits: int = 1,
         class_weight: Any = None,
         ignore_label: Any = "auto",
         check_range: bool = True,
+        warm_start: bool = False,
         tile_size: int = 1024,
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -149,10 +154,12 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         self.smoothness = smoothness
         self.augment = augment
         self.adapt = adapt
+        self.rotation_invariant = rotation_invariant
         self.n_refits = n_refits
         self.class_weight = class_weight
         self.ignore_label = ignore_label
         self.check_range = check_range
+        self.warm_start = warm_start
         self.tile_size = tile_size
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -210,6 +217,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             self.evidence if self.fusion == "boundary" else "raw",
             bool(self.augment),
             bool(self.adapt),
+            N_TURNS if self.rotation_invariant else 1,
             self.n_refits,
             self.n_jobs,
             bool(self.verbose),
@@ -219,7 +227,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             model, fits, windows = fit_model(plan, batch, targets._replace(codes=codes), rng)
 
         self.estimators_ = [
-            set_fitted(clone(template), fit.texture, fits.channels, fits.layout, acquisition, name)
+            set_fitted(
+                clone(template), fit.turned[0], fits.channels, fits.layout, acquisition, name
+            )
             for fit, name in zip(fits.classes, plan.names, strict=True)
         ]
         self.model_, self.legend_ = model, legend
@@ -227,7 +237,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         self.channel_names_, self.pixel_size_ = acquisition
         self.labels_ = label_table(targets.classes, self.ignore_label)
         self.missing_label_ = self.labels_[-1]
-        self.units_ = value_range.describe_units([x.pixels.pairs for x in fits.samples])
+        self.units_ = value_range.describe_channels(
+            [x.pixels.pairs for x in fits.samples], [x.dtype for x in batch.images]
+        )
         self.evidence_ = model.evidence
         self.training_recall_ = training_recall(plan, current_model(self), batch.images, windows)
         _warn_of_low_recall(plan.names, self.training_recall_)
@@ -260,8 +272,34 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         return given.like_input([result.probabilities for result in results])
 
     def segment(self, X: Any, known: Any = None) -> list[Bunch]:
-        """For each image, the ``labels`` and ``probabilities``, from one pass."""
-        return self._segment(X, known, ["labels", "probabilities"])[1]
+        """For each image, the ``labels``, ``probabilities`` and ``novelty``, from one pass.
+
+        The novelty is NaN for a model that cannot judge it; see `predict_novelty`.
+        """
+        return self._segment(X, known, ["labels", "probabilities", "novelty"])[1]
+
+    def predict_novelty(self, X: Any) -> Any:
+        """An ``(H, W)`` float32 map for each image, from 0 to 1: how unlike every class it is.
+
+        Neither the paper's method nor a model from format 1 can judge that.
+        """
+        check_is_fitted(self)
+        if self.model_.adaptation.novelty is None:
+            raise ValueError(
+                "This model has no measure of novelty, being the paper's or from an earlier "
+                "release. Fit one with the default settings."
+            )
+        given, results = self._segment(X, None, ["novelty"])
+        return given.like_input([result.novelty for result in results])
+
+    def image_novelty(self, X: Any) -> np.ndarray:
+        """The mean novelty of a bounded sample of each image, or NaN if that cannot be judged.
+
+        It is quick, and ranks images by how much labelling them would teach.
+        """
+        _, batch = self._check_images(X)
+        conditions = tiling.judge_images(current_model(self), batch.images, self.n_jobs)
+        return np.array([each.novelty for each in conditions])
 
     def predict_scales(self, X: Any) -> list[dict[int, Bunch]]:
         """Every step of the fusion: for each image, a dict from scale to maps, coarse first.
@@ -274,10 +312,13 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         model, table = current_model(self), self.labels_
         maps = [tiling.blank_scales(model.decoder, x.shape, table.dtype) for x in batch.images]
 
-        def write(index: int, tile: Tile, result: Fusion) -> None:
-            tiling.write_scales(maps[index], tile, result, table)
+        def write(index: int, tile: Tile, result: Result) -> None:
+            tiling.write_scales(maps[index], tile, result.fusion, table)
 
-        tiling.for_each_tile(model, list(map(tiling.Job, batch.images)), write, self._options())
+        conditions = tiling.judge_images(model, batch.images, self.n_jobs)
+        tiling.for_each_tile(
+            model, list(map(tiling.Job, batch.images, conditions)), write, self._options()
+        )
         return maps
 
     def score(self, X: Any, y: Any) -> float:
@@ -296,8 +337,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         return right / total
 
     def check_value_range(self, values: np.ndarray, name: str = "The image") -> None:
-        """Refuse an image, given a sample of its values, if it is in other units than at fit."""
-        mismatch = value_range.unit_mismatch(values, *self.units_)
+        """Refuse an image, given ``(n, C)`` of its pixels, if it is in other units than at fit."""
+        values = np.asarray(values).reshape(len(values), -1) if len(values) else np.empty((0, 1))
+        mismatch = value_range.channel_mismatch(values, *self.units_)
         if mismatch:
             raise ValueError(
                 f"{name} {mismatch}. Rescale it to the training images' range or, if its values "
@@ -333,7 +375,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         check_number("smoothness", self.smoothness, 0, 1000, "auto", whole=False)
         check_number("n_refits", self.n_refits, 0, 100, whole=True)
         check_number("tile_size", self.tile_size, 16, tiling.MAX_TILE_SIZE, whole=True)
-        for name in ("augment", "adapt", "check_range"):
+        for name in ("augment", "adapt", "rotation_invariant", "check_range"):
             check_flag(name, getattr(self, name))
         estimator = HMTTextureModel() if self.estimator is None else self.estimator
         if not isinstance(estimator, HMTTextureModel):
@@ -349,7 +391,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         check_wavelet(given, self.model_.textures.layout)
         batch = conform(given, Acquisition(self.channel_names_, self.pixel_size_))
         for index, image in enumerate(batch.images if self.check_range else []):
-            self.check_value_range(value_range.sample_values(image), image_name(index))
+            self.check_value_range(value_range.sample_pixels(image), image_name(index))
         return given, batch
 
     def _options(self) -> tiling.Options:
@@ -359,11 +401,13 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         given, batch = self._check_images(X)
         shapes = [image.shape for image in given.images]
         all_known = check_known(known, shapes, self.classes_, self.ignore_label)
-        jobs = [
-            tiling.Job(image, None if codes is None else to_model_grid(codes, image.shape))
-            for image, codes in zip(batch.images, all_known, strict=True)
-        ]
-        model, table = current_model(self), self.labels_
+        model, table, jobs = current_model(self), self.labels_, []
+        for index, conditions in enumerate(tiling.judge_images(model, batch.images, self.n_jobs)):
+            image, codes = batch.images[index], all_known[index]
+            codes = None if codes is None else to_model_grid(codes, image.shape)
+            jobs.append(tiling.Job(image, conditions, codes))
+            if wanted != ["novelty"]:
+                warn_if_novel(conditions, image_name(index))
         results = tiling.segment_images(model, jobs, wanted, table, self._options())
         for result, image, job, codes in zip(results, given.images, jobs, all_known, strict=True):
             if job.image.shape[:2] != image.shape[:2]:
@@ -384,7 +428,10 @@ def current_model(segmenter: BoundaryRefinementSegmenter) -> Model:
         smoothness=float(smoothness) if segmenter.fusion == "boundary" else 0.0,
         log_weights=_log_weights(segmenter.class_weight, segmenter.classes_),
     )
-    model = replace(model, decoder=decoder, exposure=model.exposure if segmenter.adapt else None)
+    adaptation = model.adaptation
+    if not segmenter.adapt:
+        adaptation = adaptation._replace(exposure=None, variants=None)
+    model = replace(model, decoder=decoder, adaptation=adaptation)
     return model.balanced() if isinstance(segmenter.class_weight, str) else model
 
 
@@ -398,6 +445,15 @@ def _move_to_input_grid(
         for name, values in [("labels", table), ("probabilities", np.eye(len(table) - 1))]:
             if name in result:
                 result[name][given] = values[known[given]]
+
+
+def warn_if_novel(conditions: Conditions, name: str) -> None:
+    if conditions.novelty > 0.5:
+        message = (
+            f"{name} is mostly unlike every class (novelty {conditions.novelty:.2f}), so its "
+            "labels cannot be trusted. Label some of it, and fit again."
+        )
+        warnings.warn(message, NoveltyWarning, stacklevel=4)
 
 
 def _warn_of_low_recall(names: list[str], recalls: np.ndarray) -> None:

@@ -9,7 +9,10 @@ from typing import Any
 from .._grid.planes import Channels
 from .._hmt.em import Parameters
 from .._hmt.emissions import Layout
+from .adapt.conditions import Adaptation
 from .adapt.exposure import Exposure
+from .adapt.novelty import Novelty
+from .adapt.variants import Variants
 from .decode.decoder import Decoder
 from .decode.hmtseg import ContextPrior
 from .decode.smoothing import Potts
@@ -22,7 +25,7 @@ from .evidence.view import Textures
 from .model import Model, Term
 
 RECORDS: dict[str, tuple[type, str]] = {
-    "model": (Model, "textures terms decoder exposure"),
+    "model": (Model, "textures terms decoder adaptation"),
     "textures": (Textures, "channels layout trees pixels"),
     "channels": (Channels, "centre basis smooth_fill"),
     "layout": (Layout, "wavelet conditional n_components n_levels"),
@@ -42,6 +45,12 @@ RECORDS: dict[str, tuple[type, str]] = {
         PyramidPerceptron,
         "level_weights first_biases second_weights second_biases output_weights output_biases",
     ),
+    "adaptation": (Adaptation, "exposure variants novelty"),
+    "variants": (
+        Variants,
+        "moments noise_moments noise_covariance noises allowed threshold most_gain",
+    ),
+    "novelty": (Novelty, "rivals means whiteners midpoint slope limit leniency flattening"),
     "exposure": (
         Exposure,
         "mixture spread floor typical brightnesses step dither doubt least_cells outliers firmness "

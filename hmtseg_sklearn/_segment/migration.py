@@ -10,7 +10,8 @@ import numpy as np
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     # The paper's method never adapts. Any other gets that from its next `fit`.
-    state: dict[str, Any] = {"adapt": bool(old["augment"])} | old
+    added = {"adapt": bool(old["augment"]), "rotation_invariant": False, "warm_start": False}
+    state: dict[str, Any] = added | old
     if "weighing_" not in state:  # not fitted
         return state
     weighing, estimators = state.pop("weighing_"), state["estimators_"]
@@ -65,7 +66,8 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     unbalanced = isinstance(given, str) and weighing["log_shares"].any()
     if unbalanced or not np.allclose(np.log(stated), log_weights):
         state["class_weight"] = dict(zip(classes, np.exp(log_weights).tolist(), strict=True))
-    model = _record("model", textures=textures, terms=terms, decoder=decoder, exposure=None)
+    unadapted = _record("adaptation", exposure=None, variants=None, novelty=None)
+    model = _record("model", textures=textures, terms=terms, decoder=decoder, adaptation=unadapted)
     unknown = dict.fromkeys(["legend_", "channel_names_", "pixel_size_", "training_recall_"])
     return unknown | state | {"model_": model}
 

@@ -1,26 +1,24 @@
 """All that `predict` reads, in one immutable object."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .._compute.threads import lazy
+from .._grid.labels import UNLABELLED
 from .._grid.maps import block_means, column
-from .._grid.planes import ToneCurve, to_planes
+from .._grid.planes import to_planes
 from .._grid.tiles import round_up
-from .adapt.exposure import Exposure
+from .adapt.cells import CELL
+from .adapt.conditions import Adaptation, Conditions
+from .adapt.variants import Variant
 from .decode.decoder import Decoder
 from .decode.fusion import Detail, Fusion
 from .evidence.known import known_costs
 from .evidence.likelihood import RawLikelihood, RobustLikelihood
 from .evidence.view import Stage, Textures, View
-
-
-class Conditions(NamedTuple):
-    """How one image differs from the training images."""
-
-    curve: ToneCurve | None = None  # undoes its exposure
 
 
 class Term(NamedTuple):
@@ -42,11 +40,11 @@ class Model:
     textures: Textures
     terms: tuple[Term, ...]
     decoder: Decoder
-    exposure: Exposure | None = None
+    adaptation: Adaptation = field(default_factory=Adaptation)
 
     @property
     def n_classes(self) -> int:
-        return len(self.textures.trees)
+        return len(self.textures.pixels)
 
     @property
     def evidence(self) -> str:
@@ -58,7 +56,8 @@ class Model:
     def block_size(self) -> int:
         """Tiles start at multiples of this, so that all of them share the image's grids."""
         scales = self.decoder.coarse_scale, self.textures.layout.n_levels, 4
-        return int(2 ** max(*scales, *(term.stage.coarsest_scale for term in self.terms)))
+        coarsest = max(*scales, *(term.stage.coarsest_scale for term in self.terms))
+        return max(int(2**coarsest), CELL * self.judges_images)
 
     @property
     def halo(self) -> int:
@@ -69,14 +68,21 @@ class Model:
         return round_up(self.decoder.reach(reach), self.block_size)
 
     @property
-    def adapts(self) -> bool:
-        return self.exposure is not None
+    def judges_images(self) -> bool:
+        return any(self.adaptation)
 
     def conditions(self, cells: np.ndarray) -> Conditions:
         """Those of an image, from its sample of cells."""
-        if self.exposure is None:
-            return Conditions()
-        return Conditions(self.exposure.estimate(cells, self.textures.channels))
+        return self.adaptation.conditions(cells, self.textures)
+
+    def under(self, variant: Variant) -> "Model":
+        """The model for images of another sharpness, compression or noise."""
+        if variant == Variant():
+            return self
+        noise, terms = self.adaptation.noise(variant), self.terms
+        if noise is not None:
+            terms = tuple(term._replace(stage=term.stage.with_noise(noise)) for term in terms)
+        return replace(self, textures=self.adaptation.textures(variant, self.textures), terms=terms)
 
     def balanced(self) -> "Model":
         """The model without the classes' shares of area."""
@@ -92,16 +98,50 @@ def run_stages(stages: Sequence[Stage], view: View) -> dict[str, np.ndarray]:
     return costs
 
 
-def segment(
-    model: Model,
-    image: np.ndarray,
-    conditions: Conditions,
-    known: np.ndarray | None = None,
-    n_threads: int = 1,
-) -> Fusion:
-    """The labels and probabilities of one ``(H, W, C)`` image or tile, given ``known`` codes."""
-    planes, missing = to_planes(image, model.textures.channels, conditions.curve)
-    view, decoder = View(planes, missing, model.textures, n_threads), model.decoder
+class Result:
+    """What the model says of one ``(H, W, C)`` image or tile, given its ``known`` codes.
+
+    Each part is computed when it is first asked for.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        image: np.ndarray,
+        conditions: Conditions,
+        known: np.ndarray | None = None,
+        n_threads: int = 1,
+    ) -> None:
+        self.model, self.drift, self.known = model, conditions.drift, known
+        self.adapted = model.under(conditions.variant)
+        planes, self.missing = to_planes(image, model.textures.channels, conditions.curve)
+        self.view = View(planes, self.missing, self.adapted.textures, n_threads)
+
+    @lazy
+    def fusion(self) -> Fusion:
+        return _fuse(self.adapted, self.view, self.known)
+
+    @lazy
+    def novelty(self) -> np.ndarray:
+        """``(H, W)``; NaN if the model cannot judge it."""
+        adaptation = self.model.adaptation
+        if adaptation.novelty is None:
+            return np.full(self.view.shape, np.nan, np.float32)
+        return adaptation.novelty.of_view(self.view, self.drift)
+
+    def probabilities(self) -> np.ndarray:
+        """``(H, W, n_classes)``, with the fusion's labels as their argmax."""
+        chances = self.fusion.probabilities()
+        if novelty := self.model.adaptation.novelty:
+            novelty.flatten(chances, self.novelty)
+        if self.known is not None:
+            given = self.known != UNLABELLED
+            chances[:, given] = np.arange(len(chances))[:, None] == self.known[given]
+        return np.moveaxis(chances, 0, -1)
+
+
+def _fuse(model: Model, view: View, known: np.ndarray | None) -> Fusion:
+    decoder = model.decoder
     if decoder.method != "boundary" or (model.evidence == "raw" and not decoder.smoothness):
         return Fusion(view, decoder, None, known=known)
     costs, detail = run_stages([term.stage for term in model.terms], view), None

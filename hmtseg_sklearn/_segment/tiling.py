@@ -11,9 +11,10 @@ from .._grid.labels import sum_children
 from .._grid.maps import argmax, grid_shape
 from .._grid.tiles import Tile, make_tiles
 from .adapt.cells import cell_corners, read_cells
+from .adapt.conditions import Conditions
 from .decode.decoder import Decoder
 from .decode.fusion import Fusion
-from .model import Conditions, Model, segment
+from .model import Model, Result
 
 MAX_TILE_SIZE = 2**20
 
@@ -38,36 +39,41 @@ class Job(NamedTuple):
     """One ``(H, W, C)`` image to segment, with the codes that are known in it."""
 
     image: np.ndarray
+    conditions: Conditions
     known: np.ndarray | None = None
-    conditions: Conditions | None = None  # None estimates them from the image
 
 
-def conditions_of(model: Model, image: np.ndarray) -> Conditions:
-    if not model.adapts:
-        return Conditions()
-    return model.conditions(read_cells(image, cell_corners(image.shape)))
+def judge_images(
+    model: Model, images: Sequence[np.ndarray], n_jobs: int | None
+) -> list[Conditions]:
+    """Each image's conditions, which depend on it alone."""
+
+    def judge(image: np.ndarray) -> Conditions:
+        corners = cell_corners(image.shape) if model.judges_images else []
+        return (
+            model.conditions(read_cells(image, np.array(corners))) if len(corners) else Conditions()
+        )
+
+    return thread_map(judge, images, threads_for(images, n_jobs))
 
 
 def for_each_tile(
     model: Model,
     jobs: Sequence[Job],
-    write: Callable[[int, Tile, Fusion], None],
+    write: Callable[[int, Tile, Result], None],
     options: Options,
 ) -> None:
     """Give ``write`` each tile's result, with the index of its image."""
     tile_size, n_jobs, verbose = options
     n_threads = threads_for([job.image for job in jobs], n_jobs)
-    conditions = thread_map(
-        lambda job: job.conditions or conditions_of(model, job.image), jobs, n_threads
-    )
     tiles = [(i, t) for i, x in enumerate(jobs) for t in tiles_for(model, x.image.shape, tile_size)]
     n_within = max(n_threads // len(tiles), 1)  # threads that the tiles leave idle
 
     def run(item: tuple[int, Tile]) -> None:
         index, tile = item
-        image, known, _ = jobs[index]
+        image, conditions, known = jobs[index]
         known = None if known is None else known[tile.outer]
-        write(index, tile, segment(model, image[tile.outer], conditions[index], known, n_within))
+        write(index, tile, Result(model, image[tile.outer], conditions, known, n_within))
 
     thread_map(run, tiles, n_threads, "Segmenting" if verbose else None)
 
@@ -99,21 +105,25 @@ def write_values(
 def segment_images(
     model: Model, jobs: Sequence[Job], wanted: Sequence[str], table: np.ndarray, options: Options
 ) -> list[Bunch]:
-    """For each image, those of ``labels`` and ``probabilities`` that are ``wanted``."""
-    kinds = {"labels": ((), table.dtype), "probabilities": ((model.n_classes,), np.float32)}
+    """For each image, those of ``labels``, ``probabilities`` and ``novelty`` that are ``wanted``."""
+    kinds = {
+        "labels": ((), table.dtype),
+        "probabilities": ((model.n_classes,), np.float32),
+        "novelty": ((), np.float32),
+    }
     results = [
         Bunch(**{x: np.empty(job.image.shape[:2] + kinds[x][0], kinds[x][1]) for x in wanted})
         for job in jobs
     ]
 
-    def write(index: int, tile: Tile, result: Fusion) -> None:
-        out, missing = results[index], result.view.missing
+    def write(index: int, tile: Tile, result: Result) -> None:
+        out, missing = results[index], result.missing
         if "labels" in out:
-            write_labels(out.labels, tile, result.labels, missing, table)
+            write_labels(out.labels, tile, result.fusion.labels, missing, table)
         if "probabilities" in out:
-            write_values(
-                out.probabilities, tile, np.moveaxis(result.probabilities(), 0, -1), missing
-            )
+            write_values(out.probabilities, tile, result.probabilities(), missing)
+        if "novelty" in out:
+            write_values(out.novelty, tile, result.novelty, missing)
 
     for_each_tile(model, jobs, write, options)
     return results

@@ -23,6 +23,8 @@ class Acquisition(NamedTuple):
 class Acquired:
     """An image that may know its channels' names and its pixel size."""
 
+    axes: str | None = None  # "ZYX" or "ZYXC" for a volume, and with "T" first for a series
+    slice_step: float | None = None  # in metres, between the slices of a volume
     channel_names: tuple[str, ...] | None = None
     pixel_size: tuple[float, float] | None = None
 

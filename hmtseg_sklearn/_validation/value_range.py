@@ -4,17 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._grid.missing import missing_pixels
+
+MOST_OF_A_BYTE = 400  # 255, and room for a filter's overshoot
 MAX_RATIO = 48  # well inside the 255 and 257 that part the usual conventions
 N_SAMPLES = 2**14
 
 
-def sample_values(image: np.ndarray, n_pixels: int | None = None) -> np.ndarray:
-    """Evenly spread values of an image, or of a chunk of an image that has ``n_pixels``."""
+def sample_pixels(image: np.ndarray, n_pixels: int | None = None) -> np.ndarray:
+    """``(n, C)`` evenly spread pixels of an image, or of a chunk of one that has ``n_pixels``."""
     n_pixels = n_pixels or image.shape[0] * image.shape[1]
     # An odd step does not lock on to a pattern of period two.
     step = int(np.sqrt(n_pixels / N_SAMPLES)) | 1
-    values = np.ma.compressed(image[::step, ::step]).astype(float)
-    return values[np.isfinite(values)]
+    some = image[::step, ::step]
+    missing, pixels = missing_pixels(some), np.ma.getdata(some).reshape(-1, image.shape[2])
+    return pixels if missing is None else pixels[~missing.ravel()]
+
+
+def sample_values(image: np.ndarray, n_pixels: int | None = None) -> np.ndarray:
+    """The same, as floats of all the channels together."""
+    return sample_pixels(image, n_pixels).astype(float).ravel()
 
 
 def _level(values: np.ndarray) -> float:
@@ -40,3 +49,35 @@ def unit_mismatch(values: np.ndarray, levels: np.ndarray, whole: bool) -> str | 
         if dark_class or dark_bytes:
             return None
     return f"reaches about {level:.3g}, but the training images reach {top:.3g}"
+
+
+def describe_channels(
+    samples: Sequence[np.ndarray], dtypes: Sequence[np.dtype]
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """`describe_units` for each channel, and the bits of the images if they are integers."""
+    channels = [describe_units([x[..., i] for x in samples]) for i in range(samples[0].shape[-1])]
+    dtype = np.result_type(*dtypes)
+    levels, whole = map(np.array, zip(*channels, strict=True))
+    return levels, whole, 8 * dtype.itemsize * (dtype.kind in "iu")
+
+
+def channel_mismatch(
+    pixels: np.ndarray, levels: np.ndarray, whole: np.ndarray, bits: int = 0
+) -> str | None:
+    """How ``(n, C)`` sampled pixels differ in units from the training images, if they do."""
+    values, levels = pixels.astype(float), np.atleast_2d(levels)
+    if mismatch := unit_mismatch(values.ravel(), levels.max(axis=0), bool(np.all(whole))):
+        return mismatch
+    if len(values) == 0 or values.min() == values.max():
+        return None
+    if bits == 8 and _level(values) > MOST_OF_A_BYTE:
+        return f"reaches about {_level(values):.3g}, but the training images have 8 bits"
+    if bits > 8 and pixels.dtype.itemsize == 1 and levels.max() > 2 * MOST_OF_A_BYTE:
+        return f"has 8 bits, but the training images reach {levels.max():.3g}"
+    for index in range(len(levels) if len(levels) == values.shape[1] > 1 else 0):
+        own = values[:, index]
+        # A band may well be empty in one image, but is then not of another kind of number.
+        fainter = _level(own) < levels[index].max() and whole[index] and (own % 1 == 0).all()
+        if not fainter and (mismatch := unit_mismatch(own, levels[index], whole[index])):
+            return f"{mismatch}, in channel {index}"
+    return None

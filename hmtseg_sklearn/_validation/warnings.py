@@ -7,3 +7,7 @@ class LowRecallWarning(UserWarning):
 
 class BackgroundWarning(UserWarning):
     """A value in the masks is taken as a class, but may be the background of strokes."""
+
+
+class NoveltyWarning(UserWarning):
+    """Most of an image is unlike every class, so its labels cannot be trusted."""

@@ -158,11 +158,7 @@ class Fusion:
 
     def probabilities(self) -> np.ndarray:
         """``(n_classes, H, W)``, with `labels` as their argmax."""
-        chances = self._posteriors() if self.costs is None else self._calibrated(self.costs)
-        if self.known is not None:
-            given = self.known != UNLABELLED
-            chances[:, given] = np.arange(len(chances))[:, None] == self.known[given]
-        return chances
+        return self._posteriors() if self.costs is None else self._calibrated(self.costs)
 
     def _calibrated(self, costs: np.ndarray) -> np.ndarray:
         assert self._last.field

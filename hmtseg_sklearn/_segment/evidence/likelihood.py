@@ -7,7 +7,7 @@ from itertools import chain, pairwise, repeat
 import numpy as np
 
 from ..._grid.labels import sum_children
-from ..._grid.maps import rescale
+from ..._grid.maps import argmax, blur, rescale
 from .tone import Tone
 from .view import Stage, View, soften
 
@@ -31,7 +31,7 @@ class RobustLikelihood(Stage):
     name = "likelihood"
     scale = 2
 
-    n_nodes: np.ndarray  # (n_levels, n_classes): how many each tree was fitted to
+    n_nodes: np.ndarray  # (n_levels, n_trees): how many each tree was fitted to
     # The finest level drifts most with focus. Deeper ones repeat the last weight.
     level_weights: tuple[float, ...] = (0.8, 1.4, 0.9)
     softening: float = 5.0
@@ -50,5 +50,15 @@ class RobustLikelihood(Stage):
         for scale, blocks in enumerate(others, 2):
             blocks *= trust[scale - 1].astype(np.float32)
             costs += rescale(blocks, scale, self.scale, view.shape)
+        costs = _at_best_angle(costs, view.textures.n_turns)
         costs += earlier[Tone.name]
         return view.fill_in(costs, self.scale)
+
+
+def _at_best_angle(costs: np.ndarray, n_turns: int) -> np.ndarray:
+    """A texture keeps its angle for some way, so each class takes that which suits the area."""
+    if n_turns == 1:
+        return costs
+    shape = -1, n_turns, *costs.shape[1:]
+    best = argmax(-blur(blur(costs), 2).reshape(shape).swapaxes(0, 1))
+    return np.take_along_axis(costs.reshape(shape), best[:, None], axis=1)[:, 0]

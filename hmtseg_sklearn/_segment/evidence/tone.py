@@ -1,14 +1,15 @@
 """Evidence from the blocks' mean values, which the trees take as given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ..._compute.threads import lazy
 from ..._hmt.em import Parameters
 from ..._hmt.likelihood import Bank, make_bank
-from ..._hmt.mixture import pixel_log_likelihoods
+from ..._hmt.mixture import pixel_log_likelihoods, with_noise
 from .view import Stage, View, soften
 
 
@@ -26,6 +27,9 @@ class Tone(Stage):
     @lazy
     def _bank(self) -> Bank:
         return make_bank(self.mixtures)
+
+    def with_noise(self, covariance: np.ndarray) -> Self:
+        return replace(self, mixtures=with_noise(self.mixtures, covariance / 4**self.scale))
 
     def costs(self, view: View, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
         tones = view.brightness(self.scale)

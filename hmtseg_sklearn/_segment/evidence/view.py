@@ -22,8 +22,12 @@ class Textures:
 
     channels: Channels
     layout: Layout
-    trees: tuple[Parameters, ...]
+    trees: tuple[Parameters, ...]  # by class, then by angle if it has a tree for each of several
     pixels: tuple[Parameters, ...]
+
+    @property
+    def n_turns(self) -> int:
+        return len(self.trees) // len(self.pixels)
 
     @lazy
     def tree_bank(self) -> Bank:
@@ -78,7 +82,10 @@ class View:
     def raw(self, scale: int) -> np.ndarray:
         """The log-likelihood of each block (section 4.1) or pixel (section 4.2)."""
         if scale > 0:
-            return self.fill_in(at_scale(self._raw_maps, scale), scale)
+            blocks = at_scale(self._raw_maps, scale)
+            if self.textures.n_turns > 1:
+                blocks = blocks.reshape(-1, self.textures.n_turns, *blocks.shape[1:]).max(axis=1)
+            return self.fill_in(blocks, scale)
         rows, columns = np.indices(self.shape).reshape(2, -1)
         return self.raw_at(0, rows, columns).reshape(-1, *self.shape)
 
@@ -119,6 +126,10 @@ class Stage(ABC):
     def reach(self, earlier: int) -> int:
         """How many pixels past a block it sees, if the stages before it see ``earlier``."""
         return earlier
+
+    def with_noise(self, covariance: np.ndarray) -> Self:
+        """The stage for planes that have this much more noise at each pixel."""
+        return self
 
     def balanced(self) -> Self:
         """The stage without any knowledge of the classes' shares of area."""

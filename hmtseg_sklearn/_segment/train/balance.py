@@ -58,7 +58,7 @@ def balance(
             break
         fits = without_jitter(plan, fits, blurred.tolist(), rng)
     # The priors leave about one level's worth of the parameters free.
-    tree = fits.classes[0].texture.parameters
+    tree = fits.classes[0].turned[0].parameters
     offsets = class_offsets(margins, counts, tree.coefficients[0].size + tree.covariances[0].size)
     return Balanced(fits, offsets, [CostMap(x + column(offsets), codes) for x, codes in maps])
 

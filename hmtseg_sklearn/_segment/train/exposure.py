@@ -8,7 +8,7 @@ from ..._grid.planes import Channels
 from ..._hmt.likelihood import make_bank
 from ..._hmt.mixture import fit_mixture, pixel_log_likelihoods
 from ..._hmt.samples import find_cells
-from ..adapt.cells import CELL, read_cells
+from ..adapt.cells import CORE, read_cells
 from ..adapt.exposure import Exposure, describe, summarise
 from .textures import Sample
 
@@ -28,15 +28,15 @@ def fit_exposure(
     areas = np.array([image.shape[0] * image.shape[1] for image in images])
     for image, n in zip(images, rng.multinomial(N_CELLS, areas / areas.sum()), strict=True):
         places.append(
-            (image, rng.integers(np.maximum(image.shape[:2], CELL) - CELL + 1, size=(n, 2)))
+            (image, rng.integers(np.maximum(image.shape[:2], CORE) - CORE + 1, size=(n, 2)))
         )
-    for regions, _ in samples:
+    for regions, *_ in samples:
         all_corners, _ = find_cells(regions, 4, N_CELLS // 4 // len(samples) + 8, 8, rng)
         for (image, _, _), corners in zip(regions, all_corners, strict=True):
-            last = np.maximum(np.array(image.shape[:2]) - CELL, 0)
+            last = np.maximum(np.array(image.shape[:2]) - CORE, 0)
             places.append((image, np.clip(corners - 6, 0, last)))
     means, deviations, contrasts = summarise(
-        np.concatenate([read_cells(*place) for place in places]), channels
+        np.concatenate([read_cells(*place, CORE) for place in places]), channels
     )
     if len(means) < 4 * N_STATES:
         return None

@@ -10,9 +10,11 @@ from ..._hmt.model import choose_layout
 from ..._hmt.samples import without_missing
 from ..._validation.images import Batch
 from ..._validation.targets import Targets
+from ..adapt.conditions import Adaptation
 from ..decode.decoder import Decoder
 from ..evidence.likelihood import RawLikelihood
 from ..model import Model, Term
+from .adaptation import fit_novelty, fit_variants
 from .balance import Balanced, balance
 from .blends import TREES, Evidence
 from .exposure import fit_exposure
@@ -66,7 +68,12 @@ def fit_model(plan: Plan, batch: Batch, targets: Targets, rng: np.random.Generat
         terms, model = model.terms, evidence.model(blend, decoder, temperature)
         model = replace(model, terms=terms) if plan.evidence == "raw" else model
     if plan.adapt:
-        model = replace(model, exposure=fit_exposure(batch.images, samples, channels, rng))
+        exposure = fit_exposure(batch.images, samples, channels, rng)
+        model = replace(model, adaptation=Adaptation(exposure, fit_variants(plan, fits, rng)))
+    # The paper's method has no notion of novelty, and its probabilities stay those of equation 17.
+    if plan.adapt or plan.evidence != "raw":
+        novelty = fit_novelty(plan, fits, model, rng)
+        model = replace(model, adaptation=model.adaptation._replace(novelty=novelty))
     return Trained(model, fits, windows)
 
 

@@ -18,6 +18,7 @@ class Plan(NamedTuple):
     evidence: str
     augment: bool
     adapt: bool
+    n_turns: int  # trees for each class
     n_refits: int
     n_jobs: int | None
     verbose: bool

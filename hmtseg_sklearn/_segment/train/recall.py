@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._grid.labels import confusion
-from ..model import Model, segment
-from ..tiling import conditions_of
+from ..model import Model, Result
+from ..tiling import judge_images
 from .plan import Plan
 from .windows import Window
 
@@ -15,11 +15,11 @@ def training_recall(
     plan: Plan, model: Model, images: Sequence[np.ndarray], windows: Sequence[Window]
 ) -> np.ndarray:
     sources = sorted({window.source for window in windows})
-    found = plan.map(lambda source: conditions_of(model, images[source]), sources)
+    found = judge_images(model, [images[source] for source in sources], plan.n_jobs)
     conditions = dict(zip(sources, found, strict=True))
 
     def count(window: Window) -> np.ndarray:
-        labels = segment(model, window.image, conditions[window.source]).labels
+        labels = Result(model, window.image, conditions[window.source]).fusion.labels
         return confusion(window.codes, labels.astype(np.int16), plan.n_classes)
 
     counts = np.sum(plan.map(count, windows, "Checking"), axis=0)

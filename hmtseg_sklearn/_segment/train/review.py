@@ -47,7 +47,7 @@ def stress_missed_labels(
     A look that has one stroke among many would otherwise get too few of the tree's states.
     """
     stressed = (found.errors > MISSED[0]) & (found.errors < MISSED[1])
-    if not stressed.any():
+    if not stressed.any() or plan.n_turns > 1:
         return state
     # The offsets must suit a class's hardest look, so its other labels are left out of them.
     hard = []
@@ -60,7 +60,7 @@ def stress_missed_labels(
         extra = [Region(x.image, x.codes, code) for x in hard if (x.codes == code).any()]
         n_repeats = int(np.clip(1 / found.errors[code] - 2, 1, MOST_REPEATS))
         regions = samples[code].regions + extra * n_repeats
-        samples[code] = Sample(regions, sample_pixels(regions, N_PAIRS, rng))
+        samples[code] = Sample(regions, sample_pixels(regions, N_PAIRS, rng), [regions])
     start = state.fits._replace(samples=samples, classes=[])
     second = balance(plan, fit_classes(plan, start, rng), hard, rng)
     maps = [new._replace(codes=old.codes) for new, old in zip(second.maps, state.maps, strict=True)]

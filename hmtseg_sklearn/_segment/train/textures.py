@@ -16,6 +16,7 @@ from ..evidence.likelihood import RobustLikelihood
 from ..evidence.tone import Tone
 from ..evidence.view import Stage, Textures
 from .plan import Labelled, Plan
+from .turns import turn_data
 
 # A fit that will be continued takes this many times fewer pixels. Such a fit, and one to labels
 # that were grown, also has this many times the tolerance.
@@ -27,10 +28,11 @@ class Sample(NamedTuple):
 
     regions: list[Region]
     pixels: Pixels
+    turned: list[list[Region]]  # for each of its trees
 
 
 class ClassFit(NamedTuple):
-    texture: Texture
+    turned: list[Texture]
     pixels: Parameters
     tones: Parameters
     jittered: bool
@@ -46,24 +48,36 @@ class Fits(NamedTuple):
     classes: list[ClassFit]
 
     def textures(self) -> Textures:
-        trees = tuple(fit.texture.parameters for fit in self.classes)
+        trees = tuple(x.parameters for fit in self.classes for x in fit.turned)
         pixels = tuple(fit.pixels for fit in self.classes)
         return Textures(self.channels, self.layout, trees, pixels)
 
     def stages(self) -> list[Stage]:
-        n_nodes = np.stack([fit.texture.n_nodes for fit in self.classes], axis=1)
+        n_nodes = np.stack([x.n_nodes for fit in self.classes for x in fit.turned], axis=1)
         return [Tone(tuple(fit.tones for fit in self.classes)), RobustLikelihood(n_nodes)]
 
 
-def sample_classes(plan: Plan, data: Labelled, rng: np.random.Generator) -> list[Sample]:
+def _regions(plan: Plan, data: Labelled) -> list[list[Region]]:
     regions: list[list[Region]] = [[] for _ in plan.names]
     for image, codes in zip(*data, strict=True):
         for code in np.flatnonzero(class_counts(codes, plan.n_classes)):
             regions[code].append(Region(image, codes, int(code)))
+    return regions
+
+
+def sample_classes(plan: Plan, data: Labelled, rng: np.random.Generator) -> list[Sample]:
+    regions = _regions(plan, data)
     for name, found in zip(plan.names, regions, strict=True):
         if not found:
             raise NoTextureError(f"{name} labels only missing pixels; label others, or drop it.")
-    return [Sample(found, sample_pixels(found, N_PAIRS, rng)) for found in regions]
+    turns = (
+        [_regions(plan, x) for x in turn_data(plan, data, rng)] if plan.n_turns > 1 else [regions]
+    )
+    # Turning can lose a class of a few pixels.
+    return [
+        Sample(found, sample_pixels(found, N_PAIRS, rng), [turn[code] or found for turn in turns])
+        for code, found in enumerate(regions)
+    ]
 
 
 def planes_of(pixels: np.ndarray, channels: Channels) -> np.ndarray:
@@ -78,12 +92,12 @@ def fit_classes(plan: Plan, start: Fits, rng: np.random.Generator) -> Fits:
     def fit(code: int) -> ClassFit:
         old = start.classes[code] if start.classes else None
         jitter = old.jittered if old else plan.augment
-        texture = _fit_tree(plan, start, code, rngs[code], jitter, old and old.texture.parameters)
+        turned = _fit_trees(plan, start, code, rngs[code], jitter, old and old.turned)
         pairs, block_means = start.samples[code].pixels
         pixels, tones = (
             fit_pixel_mixture(planes_of(x, start.channels)) for x in (pairs[:, 0], block_means)
         )
-        return ClassFit(texture, pixels, tones, jitter)
+        return ClassFit(turned, pixels, tones, jitter)
 
     return start._replace(classes=plan.map(fit, range(plan.n_classes), "Fitting textures"))
 
@@ -91,28 +105,28 @@ def fit_classes(plan: Plan, start: Fits, rng: np.random.Generator) -> Fits:
 def without_jitter(plan: Plan, fits: Fits, codes: Sequence[int], rng: np.random.Generator) -> Fits:
     """Fit some classes' trees anew, to samples that are shifted but not varied."""
     rngs, classes = rng.spawn(plan.n_classes), list(fits.classes)
-    textures = plan.map(lambda code: _fit_tree(plan, fits, code, rngs[code], False, None), codes)
+    textures = plan.map(lambda code: _fit_trees(plan, fits, code, rngs[code], False, None), codes)
     for code, texture in zip(codes, textures, strict=True):
-        classes[code] = classes[code]._replace(texture=texture, jittered=False)
+        classes[code] = classes[code]._replace(turned=texture, jittered=False)
     return fits._replace(classes=classes)
 
 
-def _fit_tree(
+def _fit_trees(
     plan: Plan,
     fits: Fits,
     code: int,
     rng: np.random.Generator,
     jitter: bool,
-    start: Parameters | None,
-) -> Texture:
-    return fit_texture(
-        fits.samples[code].regions,
-        fits.channels,
-        fits.layout,
-        fits.settings,
-        rng,
-        plan.names[code],
-        shift=plan.augment,
-        jitter=jitter,
-        start=start,
-    )
+    start: list[Texture] | None,
+) -> list[Texture]:
+    common = fits.channels, fits.layout, fits.settings, rng, plan.names[code]
+    return [
+        fit_texture(
+            regions,
+            *common,
+            shift=plan.augment,
+            jitter=jitter,
+            start=start[turn].parameters if start else None,
+        )
+        for turn, regions in enumerate(fits.samples[code].turned)
+    ]

@@ -1,0 +1,44 @@
+"""Turned copies of the labelled images, for textures that lie at any angle."""
+
+import numpy as np
+from scipy import ndimage
+
+from ..._grid.labels import UNLABELLED
+from ..._grid.missing import fill_missing, missing_pixels
+from .plan import Labelled, Plan
+from .windows import choose_windows
+
+N_TURNS = 6  # trees for each class, evenly spaced over half a circle
+TURN_PIXELS = 2**17  # for each class, that are turned for one of its trees
+MAX_COPIES = 3
+
+
+def turn_data(plan: Plan, data: Labelled, rng: np.random.Generator) -> list[Labelled]:
+    """For each of the trees of a class, copies within half a step of its angle."""
+    patches, budget = (
+        [codes.strides == (0, 0) for codes in data.codes],
+        TURN_PIXELS * plan.n_classes,
+    )
+    windows, _ = choose_windows(data, patches, plan.n_classes, budget, rng)
+    n_copies = int(np.clip(budget // sum(x.codes.size for x in windows), 1, MAX_COPIES))
+    jobs = []
+    for turn in range(N_TURNS):
+        for index, window in enumerate(windows):
+            # One copy lies at the tree's own angle, which is exact where that is a right one.
+            steps = np.arange(n_copies) + index * (n_copies == 1)
+            strays = np.array([0, 1 / 3, -1 / 3])[steps % 3]
+            angles = (turn + strays) * 180 / N_TURNS + 180 * (steps % 2)
+            jobs += [(window.image, window.codes, angle) for angle in angles.round(3)]
+    copies = plan.map(lambda job: _turn(*job), jobs, "Turning")
+    size = len(jobs) // N_TURNS
+    return [Labelled(*zip(*copies[i : i + size], strict=True)) for i in range(0, len(jobs), size)]
+
+
+def _turn(image: np.ndarray, codes: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
+    if angle % 90 == 0:
+        return np.rot90(image, int(angle // 90)), np.rot90(codes, int(angle // 90))
+    planes, missing = np.moveaxis(np.ma.getdata(image), 2, 0).astype(float), missing_pixels(image)
+    if missing is not None:
+        fill_missing(planes, missing, float(planes[:, ~missing].mean()))
+    turned = ndimage.rotate(np.moveaxis(planes, 0, 2), angle, mode="reflect")
+    return turned, ndimage.rotate(codes, angle, order=0, mode="grid-constant", cval=UNLABELLED)
