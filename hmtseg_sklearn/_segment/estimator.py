@@ -1,7 +1,7 @@
 """The pixel classifier."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -271,12 +271,28 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         given, results = self._segment(X, known, ["probabilities"])
         return given.like_input([result.probabilities for result in results])
 
-    def segment(self, X: Any, known: Any = None) -> list[Bunch]:
-        """For each image, the ``labels``, ``probabilities`` and ``novelty``, from one pass.
+    def segment(
+        self, X: Any, known: Any = None, outputs: Sequence[str] = tiling.OUTPUTS
+    ) -> list[Bunch]:
+        """Labels, probabilities and novelty, from one pass.
 
-        The novelty is NaN for a model that cannot judge it; see `predict_novelty`.
+        Parameters
+        ----------
+        X, known
+            As in `predict`.
+        outputs : sequence of {"labels", "probabilities", "novelty"}, default=all three
+            The maps to compute.
+
+        Returns
+        -------
+        list of Bunch
+            For each image, the maps that `predict`, `predict_proba` and `predict_novelty` give,
+            and ``image_novelty``, a float. Novelty is NaN for a model that cannot judge it.
         """
-        return self._segment(X, known, ["labels", "probabilities", "novelty"])[1]
+        outputs = [outputs] if isinstance(outputs, str) else list(outputs)
+        for name in outputs:
+            check_choice("Each of outputs", name, tiling.OUTPUTS)
+        return self._segment(X, known, outputs)[1]
 
     def predict_novelty(self, X: Any) -> Any:
         """An ``(H, W)`` float32 map for each image, from 0 to 1: how unlike every class it is.
@@ -412,6 +428,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         for result, image, job, codes in zip(results, given.images, jobs, all_known, strict=True):
             if job.image.shape[:2] != image.shape[:2]:
                 _move_to_input_grid(result, image, codes, table)
+            result.image_novelty = job.conditions.novelty
         return given, results
 
 

@@ -17,6 +17,7 @@ from .decode.fusion import Fusion
 from .model import Model, Result
 
 MAX_TILE_SIZE = 2**20
+OUTPUTS = ("labels", "probabilities", "novelty")
 
 
 def tiles_for(model: Model, shape: tuple[int, ...], tile_size: int) -> list[Tile]:
@@ -105,7 +106,7 @@ def write_values(
 def segment_images(
     model: Model, jobs: Sequence[Job], wanted: Sequence[str], table: np.ndarray, options: Options
 ) -> list[Bunch]:
-    """For each image, those of ``labels``, ``probabilities`` and ``novelty`` that are ``wanted``."""
+    """For each image, those of `OUTPUTS` that are ``wanted``."""
     kinds = {
         "labels": ((), table.dtype),
         "probabilities": ((model.n_classes,), np.float32),

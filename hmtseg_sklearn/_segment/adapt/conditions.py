@@ -85,7 +85,7 @@ class Adaptation(NamedTuple):
 
 
 def _expectations(variants: Variants, variant: Variant, textures: Textures) -> list[np.ndarray]:
-    """The log-likelihood, up to a constant, and log amplitude of a coefficient: ``[level, class]``."""
+    """A coefficient's log-likelihood, up to a constant, and log amplitude: ``[level, class]``."""
     whiteners = variants.whiteners(variant, textures)
     n_targets = whiteners.shape[-2]
     fits = gaussians.log_determinants(whiteners) / n_targets
