@@ -25,6 +25,7 @@ ORDER = [
     "_segment",
     "_segment.train",
     "_segment.estimator",
+    "_unlabelled",
     "public",
     "_cli",
 ]

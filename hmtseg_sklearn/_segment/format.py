@@ -64,18 +64,18 @@ RECORDS: dict[str, tuple[type, str]] = {
     "potts": (Potts, "n_passes least_cap blur blur_onset absent_cost reach"),
     "context prior": (ContextPrior, "n_steps strength agreed disputed"),
 }
-_KINDS = {cls: kind for kind, (cls, _) in RECORDS.items()}
 
 
-def to_records(value: Any) -> Any:
-    if kind := _KINDS.get(type(value)):
-        fields = RECORDS[kind][1].split()
-        return {"kind": kind} | {name: to_records(getattr(value, name)) for name in fields}
-    return tuple(map(to_records, value)) if isinstance(value, tuple) else value
+def to_records(value: Any, table: dict[str, tuple[type, str]] = RECORDS) -> Any:
+    for kind, (cls, fields) in table.items():
+        if type(value) is cls:
+            parts = {name: to_records(getattr(value, name), table) for name in fields.split()}
+            return {"kind": kind} | parts
+    return tuple(to_records(x, table) for x in value) if isinstance(value, tuple) else value
 
 
-def from_records(value: Any) -> Any:
+def from_records(value: Any, table: dict[str, tuple[type, str]] = RECORDS) -> Any:
     if isinstance(value, dict):
-        cls, fields = RECORDS[value["kind"]]
-        return cls(**{name: from_records(value[name]) for name in fields.split()})
-    return tuple(map(from_records, value)) if isinstance(value, tuple) else value
+        cls, fields = table[value["kind"]]
+        return cls(**{name: from_records(value[name], table) for name in fields.split()})
+    return tuple(from_records(x, table) for x in value) if isinstance(value, tuple) else value

@@ -1,0 +1,111 @@
+"""What the estimators that need no labels share: checking images, and saving."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._grid.planes import Channels
+from .._hmt.channels import fit_channels
+from .._hmt.emissions import Layout
+from .._hmt.estimator import HMTTextureModel, tree_settings
+from .._hmt.model import N_PAIRS, choose_layout
+from .._hmt.samples import sample_pixels
+from .._persistence import ImageEstimator
+from .._segment.format import from_records, to_records
+from .._segment.tiling import MAX_TILE_SIZE
+from .._validation import value_range
+from .._validation.acquisition import Acquisition, conform, learn_acquisition
+from .._validation.images import Batch, check_images
+from .._validation.parameters import check_flag, check_number
+from .._validation.wording import image_name, setting
+from .format import RECORDS
+from .sheets import Sheet, make_sheets
+
+MOST_BANDS = 16  # with more than this, and than its shorter side, an array is taken for a volume
+LEAST_SIDE = 8
+
+
+class Training(NamedTuple):
+    """The checked sample of the training images, and what was learned of their units."""
+
+    sheets: list[Sheet]
+    channels: Channels
+    layout: Layout
+    acquisition: Acquisition
+    units: tuple[np.ndarray, np.ndarray, int]
+
+
+class UnlabelledEstimator(ImageEstimator):
+    """Its subclasses have these parameters, and keep all that they predict from in ``model_``."""
+
+    check_range: bool
+    tile_size: int
+    model_: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"model_": to_records(self.model_, RECORDS)} if "model_" in state else state
+
+    def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if "model_" not in state:
+            return state
+        return state | {"model_": from_records(state["model_"], RECORDS)}
+
+    def _check_parameters(self) -> None:
+        check_number("tile_size", self.tile_size, 16, MAX_TILE_SIZE, whole=True)
+        check_flag("check_range", self.check_range)
+
+    def _check_training(self, X: Any, n_least: int, job: str, rng: np.random.Generator) -> Training:
+        """``job`` needs ``n_least`` pixels, and is named in the error if there are fewer."""
+        self._refuse_volumes(X)
+        batch = check_images(X)
+        acquisition = learn_acquisition(batch)
+        batch = conform(batch, acquisition)
+        sheets = make_sheets([x for x in batch.images if min(x.shape[:2]) >= LEAST_SIDE])
+        n_pixels = sum(np.count_nonzero(sheet.usable()) for sheet in sheets)
+        if n_pixels < n_least:
+            raise ValueError(
+                f"{job} needs at least {n_least:,} pixels that are not missing, in images at least "
+                f"{LEAST_SIDE} pixels a side, and there are {n_pixels:,}. Give larger images, or "
+                "more of them."
+            )
+        pairs = sample_pixels([sheet.region() for sheet in sheets], N_PAIRS, rng).pairs
+        channels = fit_channels([pairs])
+        layout = choose_layout(tree_settings(HMTTextureModel()), Batch(batch.images), channels)
+        units = value_range.describe_channels([pairs], [x.dtype for x in batch.images])
+        return Training(sheets, channels, layout, acquisition, units)
+
+    def _keep(self, training: Training, model: Any) -> None:
+        self.model_, self.n_channels_ = model, len(training.channels.centre)
+        self.channel_names_, self.pixel_size_ = training.acquisition
+        self.units_ = training.units
+
+    def _check_images(self, X: Any) -> tuple[Batch, Batch]:
+        """The images as they were given, and with the model's channels and pixel size."""
+        check_is_fitted(self)
+        self._check_parameters()
+        self._refuse_volumes(X)
+        given = check_images(X, self.n_channels_, self.channel_names_)
+        batch = conform(given, Acquisition(self.channel_names_, self.pixel_size_))
+        for index, image in enumerate(batch.images if self.check_range else []):
+            mismatch = value_range.channel_mismatch(value_range.sample_pixels(image), *self.units_)
+            if mismatch:
+                raise ValueError(
+                    f"{image_name(index)} {mismatch}. Rescale it to the training images' range "
+                    f"or, if its values are right, set {setting('check_range', False)}."
+                )
+        return given, batch
+
+    def _refuse_volumes(self, X: Any) -> None:
+        listed = isinstance(X, Sequence) or (isinstance(X, np.ndarray) and X.ndim > 0)
+        for index, image in enumerate(X if listed else ()):
+            shape = getattr(image, "shape", ())
+            deep = len(shape) == 3 and shape[2] > MOST_BANDS and shape[2] >= min(shape[:2])
+            if deep or len(shape) > 3 or "Z" in (getattr(image, "axes", None) or ""):
+                raise ValueError(
+                    f"{image_name(index)} has shape {shape}, which looks like a volume, and "
+                    f"{type(self).__name__} takes 2-D images only. Pass its slices as separate "
+                    "images or, if its channels come first, move them last."
+                )

@@ -1,0 +1,1 @@
+"""Splitting images into their textures."""

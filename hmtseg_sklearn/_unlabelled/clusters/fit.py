@@ -1,0 +1,75 @@
+"""The order of the steps of `TextureClusterer.fit`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._grid.labels import CODE_DTYPE, UNLABELLED, upsample
+from ..._grid.maps import block_means
+from ..._grid.planes import Channels, to_planes
+from ..._hmt.emissions import Layout
+from ..._hmt.samples import without_missing
+from ..._segment.decode.decoder import Decoder
+from ..._segment.model import Model, Term
+from ..._segment.train.blends import TREES
+from ..._segment.train.plan import Labelled, Plan
+from ..._segment.train.textures import Fits, fit_classes, sample_classes
+from ..descriptors import fit_descriptor
+from ..sheets import Sheet
+from .blocks import SCALE, Blocks
+from .embedding import fit_embedding
+from .search import BOUNDARY_COST, find_clusters, fit_students
+from .stage import Statistics
+
+WEIGHT = 0.6  # of the trees, and of the statistics: they read the same pixels
+
+
+def _search(
+    plan: Plan,
+    sheets: Sequence[Sheet],
+    channels: Channels,
+    n_clusters: int | None,
+    rng: np.random.Generator,
+) -> tuple[Statistics, Labelled]:
+    """The clusters' statistics, and the sheets with each block's cluster."""
+    all_planes = [to_planes(sheet.image, channels)[0] for sheet in sheets]
+    usable = [sheet.usable() for sheet in sheets]
+    descriptor = fit_descriptor(all_planes, usable, rng)
+    # The seams are cut out, so that the cells of a large image become neighbours.
+    cores = [np.ix_(x.rows[:: 2**SCALE], x.columns[:: 2**SCALE]) for x in sheets]
+    shares = [block_means(mask[None].astype(np.float32), SCALE)[0] for mask in usable]
+    fullest = max(share.max() for share in shares)
+    blocks = Blocks([x[core] >= fullest / 2 for x, core in zip(shares, cores, strict=True)])
+    maps = plan.map(lambda planes: descriptor.describe(planes, SCALE), all_planes, "Describing")
+    features = blocks.gather([x[:, *core] for x, core in zip(maps, cores, strict=True)])
+
+    centre, axes = fit_embedding(features, blocks)
+    points = axes @ (features - centre[:, None])
+    labels = find_clusters(points, blocks, n_clusters, rng)
+    all_codes = []
+    for index, found in enumerate(blocks.spread(labels, UNLABELLED)):
+        image, codes = sheets[index].image, np.full(shares[index].shape, UNLABELLED, CODE_DTYPE)
+        codes[cores[index]] = found
+        all_codes.append(without_missing(image, upsample(codes, image.shape, 2**SCALE)))
+    stage = Statistics(descriptor, centre, axes, fit_students(points, labels), SCALE)
+    return stage, Labelled([sheet.image for sheet in sheets], all_codes)
+
+
+def fit_clusters(
+    plan: Plan,
+    sheets: Sequence[Sheet],
+    channels: Channels,
+    layout: Layout,
+    n_clusters: int | None,
+    rng: np.random.Generator,
+) -> tuple[Model, Fits]:
+    """A segmenter's model with a class for each cluster. ``plan`` names no classes yet."""
+    statistics, data = _search(plan, sheets, channels, n_clusters, rng)
+    plan = plan._replace(names=[f"Cluster {i}" for i in range(len(statistics.students.means))])
+    start = Fits(channels, layout, sample_classes(plan, data, rng), plan.trees, [])
+    fits = fit_classes(plan, start, rng)
+    tone, likelihood = fits.stages()
+    terms = Term(tone, 0.0), Term(likelihood, WEIGHT), Term(statistics, WEIGHT)
+    smoothness = WEIGHT * (TREES.smoothness + BOUNDARY_COST / 2**SCALE)
+    decoder = Decoder("boundary", plan.coarse_scale, 0, smoothness, np.zeros(plan.n_classes))
+    return Model(fits.textures(), terms, decoder), fits

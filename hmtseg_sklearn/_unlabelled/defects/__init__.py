@@ -1,0 +1,1 @@
+"""Finding what is unlike good texture."""

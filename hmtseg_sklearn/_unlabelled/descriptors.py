@@ -1,0 +1,164 @@
+"""Describing each block's texture, by filters that are learned from the images themselves.
+
+At each level of a pyramid, independent component analysis of small patches gives filters that
+answer sparsely to these images. A block is described by each filter's share of the response, by
+the mean and deviation of the log response, and by the distribution of its values.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import helmert
+
+from .._grid.maps import block_means
+from .._segment.evidence.pixel_features import reduce
+
+f32 = np.float32
+N_LEVELS = 3
+N_FILTERED = 3  # components; the later ones give only their values
+N_PATCHES = 6000
+N_STEPS = 15
+N_TONES = 8
+STRIP_PIXELS = 2**14  # whose responses stay in cache
+
+
+class FilterSet(NamedTuple):
+    level: int
+    component: int
+    weights: np.ndarray  # (n_filters, side, side); the median response of each is about 1
+
+
+class Descriptor(NamedTuple):
+    filter_sets: tuple[FilterSet, ...]
+    spreads: np.ndarray  # (n_components,): the planes' deviations
+    tone_components: np.ndarray  # (n_tones,): each tone counts one plane's values above a level
+    tone_levels: np.ndarray  # (n_tones,), in deviations
+    softness: float = 0.3  # of that count, in deviations
+    limit: float = 12.0  # planes are clipped to this many deviations either way, for hot pixels
+    faint: float = 0.1  # added to a response
+    least_share: float = 0.05  # added to a filter's share before its log is taken
+
+    @property
+    def reach(self) -> int:
+        """How many pixels past a block it sees."""
+        return max((x.weights.shape[1] // 2 + 1) << x.level for x in self.filter_sets)
+
+    def standardise(self, planes: np.ndarray) -> np.ndarray:
+        return (planes / self.spreads.astype(f32)[:, None, None]).clip(-self.limit, self.limit)
+
+    def describe(self, planes: np.ndarray, scale: int) -> np.ndarray:
+        """``(n_features, h, w)``, for blocks of ``2**scale`` pixels a side."""
+        means = self.means(planes, scale)
+        return self.finish(means)
+
+    def means(self, planes: np.ndarray, scale: int) -> np.ndarray:
+        """The blocks' means of what is measured at each pixel. These can be pooled further."""
+        levels = _pyramid(self.standardise(planes))
+        parts = [
+            self._responses(levels[level][component], weights, scale - level)
+            for level, component, weights in self.filter_sets
+        ]
+        parts.append(block_means(levels[0], scale))
+        for component, level in zip(self.tone_components, self.tone_levels.tolist(), strict=True):
+            above = np.tanh((levels[0][component] - level) / f32(self.softness))
+            parts.append(block_means(above[None], scale))
+        return np.concatenate(parts)
+
+    def finish(self, means: np.ndarray) -> np.ndarray:
+        """The features, from ``(n_features, ...)`` means."""
+        out, start = means.copy(), 0
+        for filter_set in self.filter_sets:
+            stop = start + len(filter_set.weights)
+            np.log(out[start:stop] + f32(self.least_share), out=out[start:stop])
+            # The constant keeps rounding out of the root where the response is even.
+            out[stop + 1] = np.sqrt(np.abs(out[stop + 1] - np.square(out[stop])) + f32(1e-3))
+            start = stop + 2
+        return out
+
+    def _responses(self, plane: np.ndarray, weights: np.ndarray, n_levels: int) -> np.ndarray:
+        """Block means of each filter's share, of the log response, and of its square."""
+        (n_filters, side, _), width = weights.shape, plane.shape[1]
+        padded, parts = np.pad(plane, side // 2, "reflect"), []
+        step = max(STRIP_PIXELS // width >> n_levels, 1) << n_levels
+        for start in range(0, len(plane), step):
+            height = min(step, len(plane) - start)
+            patches = sliding_window_view(
+                padded[start : start + height + side - 1], (height, width)
+            )
+            maps = np.empty((n_filters + 2, height * width), f32)
+            shares = maps[:-2]
+            np.matmul(weights.reshape(n_filters, -1), patches.reshape(side**2, -1), out=shares)
+            sizes = np.abs(shares, out=shares).mean(axis=0) + f32(self.faint)
+            shares /= sizes
+            np.square(np.log(sizes, out=maps[-2]), out=maps[-1])
+            parts.append(block_means(maps.reshape(-1, height, width), n_levels))
+        return np.concatenate(parts, axis=1)
+
+
+def _pyramid(planes: np.ndarray) -> list[np.ndarray]:
+    levels = [planes]
+    while len(levels) < N_LEVELS:
+        levels.append(reduce(levels[-1])[1])
+    return levels
+
+
+def fit_descriptor(
+    all_planes: Sequence[np.ndarray], usable: Sequence[np.ndarray], rng: np.random.Generator
+) -> Descriptor:
+    """Fit to ``(n_components, H, W)`` planes, at the pixels that the ``(H, W)`` masks pick."""
+    places = list(_draw_places(usable, rng))
+    values = np.hstack([x[:, *place] for x, place in zip(all_planes, places, strict=True)])
+    spreads = values.clip(*np.quantile(values, [0.005, 0.995], axis=1)[..., None]).std(axis=1)
+    # Planes are in steps between neighbours, so this floor matters only to flat ones.
+    spreads = np.maximum(spreads, 0.1)
+    quantiles = np.quantile(values / spreads[:, None], (np.arange(N_TONES) + 0.5) / N_TONES, axis=1)
+    components, ranks = np.nonzero(np.ones(quantiles.T.shape))
+    kept = (components == 0) | ((components < N_FILTERED) & (ranks % 3 == 0))
+    descriptor = Descriptor((), spreads, components[kept], quantiles[ranks, components][kept])
+
+    pyramids, filter_sets = [_pyramid(descriptor.standardise(x)) for x in all_planes], []
+    for level, component in np.ndindex(N_LEVELS, min(len(spreads), N_FILTERED)):
+        side = 5 if component == 0 and level < 2 else 3
+        patches = [
+            sliding_window_view(
+                np.pad(levels[level][component], side // 2, "reflect"), (side, side)
+            )[rows >> level, columns >> level]
+            for levels, (rows, columns) in zip(pyramids, places, strict=True)
+        ]
+        weights = _learn_filters(np.concatenate(patches).reshape(-1, side**2).T, rng)
+        filter_sets.append(FilterSet(level, component, weights.reshape(-1, side, side)))
+    return descriptor._replace(filter_sets=tuple(filter_sets))
+
+
+def _draw_places(
+    usable: Sequence[np.ndarray], rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Rows and columns in each mask, `N_PATCHES` in all."""
+    counts = np.array([np.count_nonzero(mask) for mask in usable])
+    for mask, n in zip(usable, rng.multinomial(N_PATCHES, counts / counts.sum()), strict=True):
+        yield np.unravel_index(rng.choice(np.flatnonzero(mask), n), mask.shape)
+
+
+def _learn_filters(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """``(n_pixels - 1, n_pixels)`` filters of zero sum, by FastICA on ``(n_pixels, n)`` patches."""
+    basis = helmert(len(patches))
+    details = basis @ patches
+    # Evening out the contrast gives a faint texture as much say as a bold one.
+    sizes = np.sqrt(np.square(details).mean(axis=0))
+    even = details / (sizes + 0.3 * np.median(sizes) + 1e-4)
+    variances, axes = np.linalg.eigh(even @ even.T / len(sizes))
+    whitener = axes / np.sqrt(variances + 1e-4 * max(variances[-1], 1)) @ axes.T
+    white = (whitener @ even).astype(f32)
+    rotation = np.linalg.qr(rng.standard_normal((len(white), len(white))))[0].astype(f32)
+    for _ in range(N_STEPS):
+        bent = np.tanh(rotation @ white)
+        moved = bent @ white.T / len(sizes) - (1 - bent * bent).mean(axis=1)[:, None] * rotation
+        left, _, right = np.linalg.svd(moved)
+        rotation = left @ right
+    filters = rotation @ whitener
+    responses = np.abs(filters @ details)
+    # Where most patches are flat the median is 0, and where all are, so is the mean.
+    least = np.maximum(0.1 * responses.mean(axis=1), 1e-4 * np.linalg.norm(filters, axis=1))
+    return (filters @ basis / np.maximum(np.median(responses, axis=1), least)[:, None]).astype(f32)

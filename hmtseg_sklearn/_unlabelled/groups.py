@@ -1,0 +1,74 @@
+"""Groups of feature vectors: k-means, and a Gaussian for each group from its sums."""
+
+import numpy as np
+
+
+def nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """For ``(d, n)`` points, the index among ``(k, d)`` centres."""
+    return (points.T @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
+
+
+def compact(labels: np.ndarray) -> np.ndarray:
+    """The same groups, numbered from 0 with no gap."""
+    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+
+
+def k_means(points: np.ndarray, n_groups: int, rng: np.random.Generator) -> np.ndarray:
+    """The group of each of ``(d, n)`` points. There are fewer groups if there are fewer values."""
+    some = points[:, :: points.shape[1] // 4096 | 1]
+    centres, distances = [], np.full(some.shape[1], np.inf)
+    index = rng.integers(some.shape[1])
+    for draw in rng.random(n_groups):  # as in k-means++
+        centres.append(some[:, index])
+        distances = np.minimum(distances, np.square(some.T - centres[-1]).sum(axis=1))
+        ends = np.cumsum(distances)
+        if ends[-1] < 1e-6 * len(ends):
+            break
+        index = np.searchsorted(ends, draw * ends[-1])
+    means = np.array(centres)
+    for _ in range(10):
+        labels = compact(nearest_centres(some, means))
+        members = (labels == np.arange(labels.max() + 1)[:, None]).astype(points.dtype)
+        means = members @ some.T / members.sum(axis=1, keepdims=True)
+    return compact(nearest_centres(points, means))
+
+
+def group_sums(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """``(k, d + 1, d + 1)``: each group's sum of outer products of ``(1, point)``."""
+    rows = np.vstack([np.ones(len(labels)), points]).T[np.argsort(labels, kind="stable")]
+    return np.array([x.T @ x for x in np.split(rows, np.cumsum(np.bincount(labels))[:-1])])
+
+
+def scatter(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's count, mean, and sum of outer products about that mean."""
+    counts = sums[:, 0, 0]
+    means = sums[:, 0, 1:] / counts[:, None]
+    return counts, means, sums[:, 1:, 1:] - sums[:, 1:, :1] * means[:, None]
+
+
+def pooled_covariance(sums: np.ndarray, floor: float) -> np.ndarray:
+    """That within the groups, with ``floor`` added to each variance."""
+    counts, means, scatters = scatter(sums)
+    return scatters.sum(axis=0) / counts.sum() + floor * np.eye(means.shape[1])
+
+
+def shrunk_gaussians(
+    sums: np.ndarray, prior: np.ndarray, n_prior: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Means and covariances, as if each had ``n_prior`` more points of covariance ``prior``."""
+    counts, means, scatters = scatter(sums)
+    return means, (scatters + n_prior * prior) / (counts + n_prior)[:, None, None]
+
+
+def whiteners_of(covariances: np.ndarray) -> np.ndarray:
+    """Lower triangular matrices that make unit deviations."""
+    return np.linalg.inv(np.linalg.cholesky(covariances))
+
+
+def squared_distances(points: np.ndarray, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
+    """``(k, n)``: the squared Mahalanobis distance of ``(d, n)`` points from each group."""
+    out = np.empty((len(means), points.shape[1]), np.float32)
+    for row, mean, whitener in zip(out, means, whiteners, strict=True):
+        white = whitener.astype(np.float32) @ (points - mean.astype(np.float32)[:, None])
+        np.einsum("dn,dn->n", white, white, out=row)
+    return out

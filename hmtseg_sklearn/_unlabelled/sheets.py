@@ -1,0 +1,75 @@
+"""The bounded sample of unlabelled images that `fit` works on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._grid.labels import CODE_DTYPE, UNLABELLED
+from .._grid.missing import missing_pixels
+from .._hmt.samples import Region
+
+MAX_PIXELS = 2**20
+MAX_IMAGES = 128
+CORE, MARGIN = 96, 16  # of a cell; multiples of every block's side
+
+
+class Sheet(NamedTuple):
+    """An image, or evenly spaced cells of a large one, pushed together in the same arrangement."""
+
+    image: np.ndarray  # (H, W, C)
+    rows: np.ndarray  # (H,): True where the seams between cells are out of sight
+    columns: np.ndarray  # (W,)
+
+    def usable(self) -> np.ndarray:
+        """``(H, W)``: the pixels that are neither missing nor near a seam."""
+        clear, missing = np.outer(self.rows, self.columns), missing_pixels(self.image)
+        return clear if missing is None else clear & ~missing
+
+    def region(self, where: np.ndarray | bool = True) -> Region:
+        """The usable pixels, or those of them that an ``(H, W)`` mask picks."""
+        codes = np.where(self.usable() & where, 0, UNLABELLED).astype(CODE_DTYPE)
+        return Region(self.image, codes, 0)
+
+
+def _thin(length: int, wanted: float) -> tuple[np.ndarray, np.ndarray]:
+    """The places along an axis that give about ``wanted`` pixels, and which of them are cores."""
+    n_cells, side = max(round(wanted / CORE), 1), CORE + 2 * MARGIN
+    if n_cells * side >= length:
+        return np.arange(length), np.ones(length, bool)
+    starts = ((np.arange(n_cells) + 0.5) * length / n_cells - side / 2).astype(int)
+    steps = np.arange(side)
+    return np.add.outer(starts, steps).ravel(), np.tile((steps - MARGIN) // CORE == 0, n_cells)
+
+
+def _present_part(image: np.ndarray) -> tuple[np.ndarray, float]:
+    """The image without any wide missing border, and roughly how many pixels it has."""
+    step = max(int(np.sqrt(image.shape[0] * image.shape[1] / MAX_PIXELS)), 1) | 1
+    missing = missing_pixels(image[::step, ::step])
+    if missing is None or missing.all():
+        return image, image.shape[0] * image.shape[1] * (missing is None)
+    spans = (np.flatnonzero(~missing.all(axis=axis))[[0, -1]] * step for axis in (1, 0))
+    # Whole margins are cut, so that blocks stay where they were.
+    window = tuple(slice(first // MARGIN * MARGIN, last + step) for first, last in spans)
+    return image[window], np.count_nonzero(~missing) * step**2
+
+
+def make_sheets(images: Sequence[np.ndarray]) -> list[Sheet]:
+    """Sheets of about `MAX_PIXELS` usable pixels in all, from up to `MAX_IMAGES` of the images."""
+    parts = [part for part in map(_present_part, images) if part[1]]
+    chosen = np.linspace(0, len(parts) - 1, min(len(parts), MAX_IMAGES)).round().astype(int)
+    share = MAX_PIXELS / max(sum(parts[index][1] for index in chosen), 1)
+    sheets = []
+    for image, _ in (parts[index] for index in chosen):
+        # A narrow image cannot shrink across, and makes up for it along its length.
+        shorter, longer = sorted(image.shape[:2])
+        across = max(shorter * share**0.5, min(shorter, CORE))
+        along = share * shorter * longer / across
+        (rows, clear_rows), (columns, clear_columns) = (
+            _thin(n, across if n == shorter else along) for n in image.shape[:2]
+        )
+        whole = (len(rows), len(columns)) == image.shape[:2]
+        sheets.append(
+            Sheet(image if whole else image[np.ix_(rows, columns)], clear_rows, clear_columns)
+        )
+    return [sheet for sheet in sheets if sheet.usable().any()]
