@@ -1,5 +1,7 @@
 """Segmenting an image that is held as a Dask array. Needs the ``dask`` extra."""
 
+import warnings
+from collections.abc import Sequence
 from copy import copy
 from typing import Any
 from uuid import uuid4
@@ -11,19 +13,21 @@ from dask.array.overlap import overlap
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, Task, TaskRef
+from sklearn.utils import Bunch
 
 from ._grid.tiles import Tile, Window
 from ._segment.adapt.cells import cell_corners, read_cells
 from ._segment.adapt.conditions import Conditions
 from ._segment.estimator import current_model, warn_if_novel
-from ._segment.tiling import MAX_TILE_SIZE, Job, Options, segment_images, tiles_for
+from ._segment.tiling import MAX_TILE_SIZE, OUTPUTS, Job, Options, segment_images, tiles_for
 from ._validation.images import check_image_shape, check_images
 from ._validation.parameters import check_choice
 from ._validation.value_range import sample_pixels
+from ._validation.warnings import NoveltyWarning
 from ._validation.wording import image_name
 from ._validation.wrappers import apply_transformers, split_model
 
-__all__ = ["image_novelty", "predict"]
+__all__ = ["image_novelty", "predict", "segment"]
 
 _OUTPUTS = {"predict": "labels", "predict_proba": "probabilities", "predict_novelty": "novelty"}
 
@@ -59,40 +63,68 @@ def predict(model: Any, image: da.Array, method: str = "predict") -> da.Array:
     (((200, 100), (200, 200)), (300, 400))
     """
     check_choice("method", method, _OUTPUTS)
+    return _segment(model, image, [_OUTPUTS[method]], judged=False)[_OUTPUTS[method]]
+
+
+def segment(model: Any, image: da.Array, outputs: Sequence[str] = OUTPUTS) -> Bunch:
+    """The maps of `predict`, and the `image_novelty`, which all share one survey of the image.
+
+    Parameters
+    ----------
+    model, image
+        As in `predict`.
+    outputs : sequence of {"labels", "probabilities", "novelty"}, default=all three
+
+    Returns
+    -------
+    Bunch
+        As the segmenter's ``segment`` gives for an image, but lazy. Compute its parts together.
+    """
+    outputs = [outputs] if isinstance(outputs, str) else list(outputs)
+    return _segment(model, image, outputs, judged=True)
+
+
+def _segment(model: Any, image: da.Array, outputs: list[str], judged: bool) -> Bunch:
     transformers, segmenter = split_model(model)
     _check_image(image)
 
     serial = copy(segmenter).set_params(n_jobs=1, check_range=False, verbose=False)
-    # A blank image gives the result's type, and shows a wrong number of channels at once.
-    blank = np.zeros((8, 8, *image.shape[2:]), image.dtype)
-    [sample] = getattr(serial, method)(apply_transformers(transformers, [blank]))
+    # A blank image gives the results' types, and shows a wrong number of channels at once.
+    blank = apply_transformers(transformers, [np.zeros((8, 8, *image.shape[2:]), image.dtype)])
+    with warnings.catch_warnings(action="ignore", category=NoveltyWarning):
+        [samples] = serial.segment(blank, outputs=outputs)
+    if outputs == ["novelty"]:
+        serial.predict_novelty(blank)  # refuses a model that cannot judge it
 
     fitted, (pixels, tiles) = current_model(segmenter), _tiled(image, segmenter)
     sizes, shared = pixels.chunks[:2], _share((transformers, segmenter))
     conditions = _share(Conditions())
-    if segmenter.check_range or (segmenter.adapt and fitted.judges_images):
+    if judged or segmenter.check_range or (segmenter.adapt and fitted.judges_images):
         conditions = _survey(pixels, tiles, shared)
-        if method != "predict_novelty":
+        if outputs != ["novelty"]:
             conditions = dask.delayed(_warn)(
                 conditions, image_name(0, "The image").removesuffix(" 0")
             )
         pixels = _read_after(pixels, conditions)
     depths = {axis: fitted.halo if len(sizes[axis]) > 1 else 0 for axis in (0, 1)}
     padded = overlap(pixels, depths, boundary="none", allow_rechunk=False)
-    result = da.map_blocks(
-        _predict_chunk,
-        padded,
-        shared,
-        conditions,
-        wanted=_OUTPUTS[method],
-        cores=_share([tile.inner for tile in tiles]),
-        n_across=len(sizes[1]),
-        chunks=(*sizes, *sample.shape[2:]),
-        drop_axis=[2] if image.ndim > sample.ndim else [],
-        new_axis=[2] if image.ndim < sample.ndim else None,
-        meta=np.empty((0,) * sample.ndim, sample.dtype),
-    )
-    return result.rechunk((*image.chunks[:2], *sample.shape[2:]))
+    results = Bunch(image_novelty=conditions.novelty)
+    for name in outputs:
+        sample = samples[name]
+        results[name] = da.map_blocks(
+            _predict_chunk,
+            padded,
+            shared,
+            conditions,
+            wanted=name,
+            cores=_share([tile.inner for tile in tiles]),
+            n_across=len(sizes[1]),
+            chunks=(*sizes, *sample.shape[2:]),
+            drop_axis=[2] if image.ndim > sample.ndim else [],
+            new_axis=[2] if image.ndim < sample.ndim else None,
+            meta=np.empty((0,) * sample.ndim, sample.dtype),
+        ).rechunk((*image.chunks[:2], *sample.shape[2:]))
+    return results
 
 
 def image_novelty(model: Any, image: da.Array) -> Any:

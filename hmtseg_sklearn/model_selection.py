@@ -4,6 +4,8 @@ Ordinary folds need several labelled images that have boundaries. Here each func
 there is into ``(X, y, cv)``, for ``GridSearchCV(..., cv=cv).fit(X, y)`` and the like.
 """
 
+import re
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,10 +20,11 @@ from ._validation.parameters import check_number
 from ._validation.targets import Targets, check_targets
 from .datasets import make_mosaic
 
-__all__ = ["Folds", "block_folds", "patch_folds"]
+__all__ = ["Folds", "block_folds", "clear_winner", "patch_folds"]
 
 MIN_STRIP = 8
 N_DEALS = 32
+LEAST_GAIN = 0.02
 
 
 class Folds(NamedTuple):
@@ -245,3 +248,42 @@ def _deal(
     best = min((spatial_folds(grid, 1, n_folds, rng) for _ in range(N_DEALS)), key=unfairness)
     totals += added(best)
     return best
+
+
+def clear_winner(results: Any) -> int:
+    """The index of the first candidate, unless another is clearly better on the same folds.
+
+    The best of a few noisy scores is often worse than the defaults, so list those first. A
+    candidate is clearly better if it wins every fold, and its mean gain is over both 0.02 and
+    twice that mean's standard error. Of several, the one that gains most is taken.
+
+    Parameters
+    ----------
+    results : dict, or array of shape (n_candidates, n_splits)
+        A search's ``cv_results_``, so that this can be its ``refit``; or the scores themselves.
+        Greater is better, and a failed fit's NaN never wins.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> clear_winner([[-0.5, -0.3, -0.4], [-0.1, -0.4, -0.3]])
+    0
+    >>> clear_winner([[-0.5, -0.3, -0.4], [-0.4, -0.2, -0.35]])
+    1
+    """
+    if isinstance(results, Mapping):
+        keys = [key for key in results if re.fullmatch(r"split\d+_test_score", key)]
+        results = np.transpose([results[key] for key in keys])
+    scores = np.asarray(results, float)
+    if scores.ndim != 2 or not len(scores) or scores.shape[1] < 2:
+        raise ValueError(
+            "results must hold a score for each candidate on each of two or more folds. Give the "
+            "search one scorer, and at least two splits."
+        )
+    gains = scores - scores[0]
+    means, errors = gains.mean(axis=1), gains.std(axis=1, ddof=1) / np.sqrt(gains.shape[1])
+    clear = (gains > 0).all(axis=1) & (means > np.maximum(2 * errors, LEAST_GAIN))
+    return int(np.where(clear, means, 0).argmax())

@@ -7,9 +7,15 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import tifffile
+from PIL import Image
 
 UTM = "EPSG:32633"
 GRID = rasterio.Affine(10, 0, 5e5, 0, -10, 4e6)
+
+
+def save(path, array):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(array).save(path)
 
 
 def geotiff(path, array, crs=UTM, transform=GRID, attributes=None, **options):

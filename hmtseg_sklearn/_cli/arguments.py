@@ -163,7 +163,7 @@ def _add_fit(commands: Any) -> None:
         "--tune",
         action="store_true",
         help="try other settings on labels that are held back, and keep the defaults unless one "
-        "is clearly better (about 5 fits)",
+        "is clearly better (9 more fits)",
     )
     parser.add_argument(
         "--coarse-scale", type=int, metavar="S", help="start from blocks of 2**S pixels a side"

@@ -1,71 +1,49 @@
-"""``hmtseg fit --tune``: a search over the coarse scale, then over the priors."""
+"""``hmtseg fit --tune``: a few other settings, against the defaults, on held-back labels."""
 
+import warnings
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, KFold
 
-from .. import HMTTextureModel
-from ..metrics import mean_iou_scorer
-from ..model_selection import Folds, block_folds, patch_folds
-from .console import percent, print_table, progress
+from ..metrics import neg_log_loss_scorer
+from ..model_selection import Folds, block_folds, clear_winner, patch_folds
+from .console import print_table, progress
 
-COARSE_SCALES = (2, 3, 4, 5)
-# The first two are weak by default, so only the last is also tried weaker.
-PRIOR_STEPS = (
-    ("weight_prior", 30),
-    ("transition_prior", 30),
-    ("variance_prior", 30),
-    ("variance_prior", 1 / 30),
-)
+CANDIDATES = ({}, {"coarse_scale": 4}, {"estimator__variance_prior": 1200})
 N_SPLITS = 3
 
 
-def _make_folds(images: list[Any], y: list[Any], ignore_label: Any) -> Folds:
+def _make_folds(images: list[Any], y: list[Any], segmenter: Any) -> Folds:
     if np.ndim(y[0]) == 0:
         return patch_folds(images, y, n_splits=N_SPLITS)
-    if len(images) < 2 * N_SPLITS:
-        return block_folds(images, y, n_splits=N_SPLITS, ignore_label=ignore_label)
-    return Folds(images, y, list(KFold(N_SPLITS, shuffle=True, random_state=0).split(images)))
+    return block_folds(images, y, n_splits=N_SPLITS, ignore_label=segmenter.ignore_label)
 
 
-def tune(segmenter: Any, images: list[Any], y: list[Any], keep_scale: bool) -> None:
-    """Set the segmenter's parameters to the best found, and print every candidate's score."""
-    X, targets, cv = _make_folds(images, y, segmenter.ignore_label)
-    # The masks as a whole have passed the test for a background, which a fold's might not.
-    fixed = {"ignore_label": -1} if segmenter.ignore_label == "auto" and np.ndim(y[0]) else {}
-    others = [] if keep_scale else [s for s in COARSE_SCALES if s != segmenter.coarse_scale]
-    defaults = HMTTextureModel().get_params()
-    stages = [
-        [{"coarse_scale": [scale]} for scale in (segmenter.coarse_scale, *others)],
-        [
-            {f"estimator__{name}": [round(factor * defaults[name], 1)]}
-            for name, factor in PRIOR_STEPS
-        ],
+def tune(segmenter: Any, images: list[Any], y: list[Any], fixed: Collection[str]) -> None:
+    """Give the segmenter a setting that is clearly better, if one is, and print the losses."""
+    X, targets, cv = _make_folds(images, y, segmenter)
+    candidates = [params for params in CANDIDATES if params.keys().isdisjoint(fixed)]
+    scores = np.empty((len(candidates), len(cv)))
+    # A fold that learns little is no news: it has only part of the labels.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        for index, fold in progress(np.ndindex(scores.shape), "Tuning", scores.size):
+            train, test = (([X[i] for i in part], [targets[i] for i in part]) for part in cv[fold])
+            # The images as a whole are checked later; a fold's may differ from the rest.
+            model = clone(segmenter).set_params(check_range=False, **candidates[index])
+            scores[index, fold] = neg_log_loss_scorer(model.fit(*train), *test)
+    header = ("candidate", *(f"fold {n + 1}" for n in range(len(cv))), "mean log loss")
+    rows = [
+        (_show(params), *(f"{-score:.4f}" for score in (*row, row.mean())))
+        for params, row in zip(candidates, scores, strict=True)
     ]
-    rows, chosen, best = [("candidate", "mean IoU")], [], -np.inf
-    with progress(None, "Tuning", N_SPLITS * sum(map(len, stages))) as bar:
-
-        def score(*arguments: Any) -> float:
-            bar.update()
-            return mean_iou_scorer(*arguments)
-
-        for grid in stages:
-            base = clone(segmenter).set_params(**fixed)
-            search = GridSearchCV(
-                base, grid, scoring=score, cv=cv, refit=False, error_score="raise"
-            ).fit(X, targets)
-            scores = search.cv_results_["mean_test_score"]
-            rows += zip(map(_show, search.cv_results_["params"]), map(percent, scores), strict=True)
-            if search.best_score_ > best:
-                best = search.best_score_
-                segmenter.set_params(**search.best_params_)
-                chosen.append(_show(search.best_params_))
-    print_table(rows)
-    print(f"Chosen: {', '.join(chosen)}")
+    print_table([header, *rows])
+    chosen = candidates[clear_winner(scores)]
+    print(f"Chosen: {_show(chosen)}" + ("" if chosen else ", since nothing is clearly better"))
+    segmenter.set_params(**chosen)
 
 
 def _show(params: dict[str, Any]) -> str:
-    [(name, value)] = params.items()
-    return f"{name.removeprefix('estimator__')}={value:g}"
+    named = (f"{name.removeprefix('estimator__')}={value}" for name, value in params.items())
+    return ", ".join(named) or "defaults"

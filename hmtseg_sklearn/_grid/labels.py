@@ -59,8 +59,8 @@ def neighbour_counts(labels: np.ndarray, n_classes: int) -> np.ndarray:
 
 def class_counts(codes: np.ndarray, n_classes: int) -> np.ndarray:
     """How many pixels each class has."""
-    if codes.strides == (0, 0):  # one label for the whole image
-        return codes.size * (np.arange(n_classes) == codes[0, 0])
+    if not any(codes.strides):  # one label for the whole image
+        return codes.size * (np.arange(n_classes) == codes.flat[0])
     # Runs of equal labels are far fewer than pixels.
     flat = codes.ravel()
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))

@@ -8,11 +8,11 @@ FILL_LEVELS = 4
 
 
 def missing_pixels(image: np.ndarray) -> np.ndarray | None:
-    """Where an ``(H, W, C)`` image is NaN or masked in any channel; None if nowhere."""
+    """Where a ``(..., C)`` image is NaN or masked in any channel; None if nowhere."""
     data, missing = np.ma.getdata(image), np.asarray(np.ma.getmask(image))
     if data.dtype.kind == "f" and np.isnan(data.min()):
         missing = missing | np.isnan(data)
-    return np.asarray(missing.any(axis=2)) if missing.any() else None
+    return np.asarray(missing.any(axis=-1)) if missing.any() else None
 
 
 def fill_missing(planes: np.ndarray, missing: np.ndarray, fallback: float = 0.0) -> None:

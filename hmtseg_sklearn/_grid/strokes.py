@@ -50,7 +50,7 @@ def deal_labels(
 
 
 def _strips(shape: tuple[int, ...], n_folds: int, rng: np.random.Generator) -> np.ndarray:
-    places = np.ogrid[: shape[0], : shape[1]][int(shape[1] > shape[0])]
+    places = np.indices(shape, sparse=True)[np.argmax(shape)]
     return np.broadcast_to(rng.permutation(n_folds)[places * n_folds // max(shape)], shape)
 
 
@@ -75,11 +75,11 @@ def _deal_strokes(
 
 
 def _strokes(own: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-    """The rows and columns of each connected part."""
-    parts, _ = ndimage.label(own, np.ones((3, 3)))
+    """The indices of each connected part."""
+    parts, _ = ndimage.label(own, np.ones((3,) * own.ndim))
     return list(ndimage.value_indices(parts, ignore_value=0).values())
 
 
 def _cut(stroke: tuple[np.ndarray, ...], n_pieces: int) -> list[tuple[np.ndarray, ...]]:
     order = np.argsort(max(stroke, key=np.ptp), kind="stable")
-    return [(stroke[0][part], stroke[1][part]) for part in np.array_split(order, n_pieces)]
+    return [tuple(axis[part] for axis in stroke) for part in np.array_split(order, n_pieces)]

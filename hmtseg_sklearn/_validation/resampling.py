@@ -88,10 +88,10 @@ def resample(image: Any, shape: tuple[int, ...], window: Window) -> np.ndarray:
 
 
 def with_missing(pixels: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """``(H, W, C)`` pixels, masked in every channel where an ``(H, W)`` map says so."""
+    """``(..., C)`` pixels, masked in every channel where a map without that axis says so."""
     if not missing.any():
         return pixels
-    return np.ma.masked_array(pixels, np.broadcast_to(missing[:, :, None], pixels.shape))
+    return np.ma.masked_array(pixels, np.broadcast_to(missing[..., None], pixels.shape))
 
 
 def nearest(array: Any, shape: tuple[int, ...], window: Window) -> np.ndarray:

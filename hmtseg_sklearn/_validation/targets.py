@@ -38,12 +38,17 @@ def is_auto(ignore_label: Any) -> bool:
 
 
 def check_targets(
-    y: Any, shapes: Sequence[tuple[int, ...]], ignore_label: Any, training: bool = False
+    y: Any,
+    shapes: Sequence[tuple[int, ...]],
+    ignore_label: Any,
+    training: bool = False,
+    ndim: int | None = 2,
 ) -> Targets:
     """Validate and encode one label or one mask for each image of the given shapes.
 
     Masked and NaN entries are always unlabelled, and so is -1 unless ``ignore_label`` is None.
-    With ``training``, a background that may or may not be a class is refused.
+    With ``training``, a background that may or may not be a class is refused. A mask has the
+    first ``ndim`` axes of its image's shape, or all of them if that is None.
     """
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -54,7 +59,7 @@ def check_targets(
         raise ValueError(f"y must hold one label or mask for each image; pass [{y!r}].")
     if len(y) != len(shapes):
         raise ValueError(_count_mismatch(len(y), len(shapes)))
-    entries = [_check_entry(entry, shapes[index][:2], index) for index, entry in enumerate(y)]
+    entries = [_check_entry(entry, shapes[index][:ndim], index) for index, entry in enumerate(y)]
     runs = [_find_runs(entry, ignore_label, index) for index, entry in enumerate(entries)]
     whole = [entry.ndim == 0 for entry in entries]
     _check_ignore_label(ignore_label, entries)
@@ -77,7 +82,7 @@ def check_targets(
         if run.labelled.any():
             indices[run.labelled] = np.searchsorted(classes, run.values[run.labelled])
         code = np.repeat(indices, run.lengths).reshape(entry.shape)
-        codes.append(code if entry.ndim else np.broadcast_to(code, shape[:2]))
+        codes.append(code if entry.ndim else np.broadcast_to(code, shape[:ndim]))
     if training and is_auto(ignore_label):
         _warn_of_background(classes, [x for x, one in zip(codes, whole, strict=True) if not one])
     return Targets(classes, codes, whole)
@@ -205,7 +210,7 @@ def _warn_of_background(classes: np.ndarray, masks: list[np.ndarray]) -> None:
         return
     borders = meetings = 0
     for codes in masks:
-        first, second = codes[:-1, :-1], codes[1:, 1:]
+        first, second = codes[..., :-1, :-1], codes[..., 1:, 1:]
         differ = first != second
         borders += int(differ.sum())
         meetings += int(((first[differ] != code) & (second[differ] != code)).sum())

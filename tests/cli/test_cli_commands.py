@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import joblib
@@ -15,17 +16,12 @@ from PIL import Image
 from sklearn.pipeline import make_pipeline
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, HaarTransformer, metrics
-from hmtseg_sklearn._cli import main
-from hmtseg_sklearn.datasets import load_textures, make_scribbles
+from hmtseg_sklearn._cli import main, tuning
+from hmtseg_sklearn.datasets import load_textures
 from hmtseg_sklearn.io import _batch
-from tests.files import read_table
+from tests.files import read_table, save
 
 posix_names = pytest.mark.skipif(sys.platform == "win32", reason="Windows forbids < in a name")
-
-
-def save(path, array):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(array).save(path)
 
 
 def save_patches(names):
@@ -86,21 +82,37 @@ def test_folders_named_by_numbers_give_those_numbers(hmtseg):
     assert (segmenter.classes_.tolist(), segmenter.coarse_scale) == ([2, 10], 4)
 
 
-@pytest.mark.parametrize("kind", ["patches", "scribbles"])
-def test_tuning_keeps_the_best_candidate(hmtseg, scene, kind):
+def test_tuning_prints_each_loss_and_leaves_what_is_given(hmtseg):
     save_patches(["brick", "grass"])
+    out = hmtseg("fit", "patches", "--tune", "--coarse-scale", 3, "-o", "model")
+    rows = [line.split() for line in out.partition("log loss\n")[2].splitlines()[:2]]
+    assert [row[0] for row in rows] == ["defaults", "variance_prior=1200"]
+    losses = np.array([row[1:] for row in rows], float)
+    assert (losses > 0).all() and len(np.unique(losses[:, :3])) > 3
+    assert losses[:, 3] == pytest.approx(losses[:, :3].mean(axis=1), abs=2e-4)
+    assert joblib.load("model").coarse_scale == 3
+
+
+@pytest.mark.parametrize(("gains", "scale"), [([0.9, -0.1, 0.9], 2), ([0.2, 0.1, 0.2], 4)])
+def test_tuning_holds_back_strokes_and_needs_a_clear_gain(hmtseg, scene, monkeypatch, gains, scale):
+    strokes = np.zeros_like(scene.truth)
+    for row in (5, 45, 85):
+        strokes[row : row + 3, 5:35], strokes[row : row + 3, 70:110] = 1, 2
     save("a.png", scene.image)
-    save("mask.png", make_scribbles(scene.truth, length=3, random_state=0).clip(0).astype(np.uint8))
-    inputs = ["a.png", "--masks", "mask.png", "--ignore-label", 0]
-    out = hmtseg("fit", *(inputs if kind == "scribbles" else ["patches"]), "--tune", "-o", "model")
-    rows = [line.split() for line in out.splitlines() if "=" in line and line.endswith("%")]
-    scores = {candidate: float(score[:-1]) for candidate, score in rows}
-    params = {
-        k.removeprefix("estimator__"): v for k, v in joblib.load("model").get_params().items()
-    }
-    kept = [c for c in scores if params.get(c.split("=")[0]) == float(c.split("=")[1])]
-    assert len(scores) >= 7
-    assert max(scores[candidate] for candidate in kept) == max(scores.values())
+    save("mask.png", strokes)
+    held, scores = [], iter([0, 0, 0, *gains])
+
+    def score(_, X, y):
+        held.append(np.ma.filled(y[0], 0))
+        return next(scores)
+
+    monkeypatch.setattr(tuning, "CANDIDATES", tuning.CANDIDATES[:2])
+    monkeypatch.setattr(tuning, "neg_log_loss_scorer", score)
+    monkeypatch.setattr(tuning, "clone", lambda _: Mock())
+    hmtseg("fit", "a.png", "--masks", "mask.png", "--ignore-label", 0, "--tune", "-o", "model")
+    assert joblib.load("model").coarse_scale == scale
+    assert_array_equal(sum(held[:3]), strokes)
+    assert [np.bincount(x.ravel())[1:].tolist() for x in held] == [[90, 120]] * 6
 
 
 def test_a_pipeline_saved_from_python_is_a_model(hmtseg, scene):
