@@ -128,7 +128,7 @@ def test_the_constants_that_no_model_holds_stay_as_they_are():
 def test_the_cuts_between_tiles_stay_where_they_are():
     """Labels that nearly tie depend on them."""
     model = WIDE["tiles and holes"][0].model_
-    many = replace(model, textures=replace(model.textures, trees=model.textures.trees * 16))
+    many = replace(model, textures=replace(model.textures, pixels=model.textures.pixels * 16))
     for each, widest in [(model, 1109), (many, 700)]:
         assert [len(tiles_for(each, (64, n), 1024)) for n in (widest, widest + 1)] == [1, 2]
 

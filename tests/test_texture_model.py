@@ -117,7 +117,7 @@ def test_missing_pixels_are_left_out():
     with_nan = holed.filled(np.nan)
     assert model.score([holed]) == HMTTextureModel().fit([with_nan]).score([with_nan])
     assert_array_equal(model.n_nodes_, HMTTextureModel().fit([image[:, :64]]).n_nodes_)
-    assert_allclose(model.score_blocks([with_nan], 3)[0][:, 8:], 0, atol=1e-5)
+    assert np.isnan(model.score_blocks([with_nan], 3)[0][:, 8:]).all()
     assert np.isnan(model.score_samples([image * np.nan])[0])
     with pytest.raises(ValueError, match="missing"):
         HMTTextureModel().fit([image * np.nan])

@@ -445,9 +445,7 @@ def current_model(segmenter: BoundaryRefinementSegmenter) -> Model:
         smoothness=float(smoothness) if segmenter.fusion == "boundary" else 0.0,
         log_weights=_log_weights(segmenter.class_weight, segmenter.classes_),
     )
-    adaptation = model.adaptation
-    if not segmenter.adapt:
-        adaptation = adaptation._replace(exposure=None, variants=None)
+    adaptation = model.adaptation if segmenter.adapt else model.adaptation.unchanged()
     model = replace(model, decoder=decoder, adaptation=adaptation)
     return model.balanced() if isinstance(segmenter.class_weight, str) else model
 

@@ -45,10 +45,14 @@ RECORDS: dict[str, tuple[type, str]] = {
         PyramidPerceptron,
         "level_weights first_biases second_weights second_biases output_weights output_biases",
     ),
-    "adaptation": (Adaptation, "exposure variants novelty"),
+    "adaptation": (
+        Adaptation,
+        "exposure variants novelty n_softenings drowned alone slight surprise",
+    ),
     "variants": (
         Variants,
-        "moments noise_moments noise_covariance noises allowed threshold most_gain",
+        "moments noise_moments noise_covariance noises allowed sharpening softening threshold "
+        "most_gain",
     ),
     "novelty": (Novelty, "rivals means whiteners midpoint slope limit leniency flattening"),
     "exposure": (
@@ -61,7 +65,7 @@ RECORDS: dict[str, tuple[type, str]] = {
         "method coarse_scale finest_scale smoothness log_weights calibration detail_weight potts "
         "sharpness mixture_weight mixture_softening context_prior",
     ),
-    "potts": (Potts, "n_passes least_cap blur blur_onset absent_cost reach"),
+    "potts": (Potts, "n_passes least_cap blur blur_onset absent_cost reach ends_at_holes"),
     "context prior": (ContextPrior, "n_steps strength agreed disputed"),
 }
 

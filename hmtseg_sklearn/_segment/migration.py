@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .adapt.conditions import Adaptation
+from .format import to_records
+
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     # The paper's method never adapts. Any other gets that from its next `fit`.
@@ -44,7 +47,14 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
         log_weights=log_weights,
         calibration=tuple(weighing["calibration"].tolist()),
         potts=_record(
-            "potts", n_passes=8, least_cap=4.0, blur=0.7, blur_onset=0.0, absent_cost=1e4, reach=96
+            "potts",
+            n_passes=8,
+            least_cap=4.0,
+            blur=0.7,
+            blur_onset=0.0,
+            absent_cost=1e4,
+            reach=96,
+            ends_at_holes=False,
         ),
         detail_weight=0.0,
         sharpness=16.0,
@@ -66,7 +76,7 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     unbalanced = isinstance(given, str) and weighing["log_shares"].any()
     if unbalanced or not np.allclose(np.log(stated), log_weights):
         state["class_weight"] = dict(zip(classes, np.exp(log_weights).tolist(), strict=True))
-    unadapted = _record("adaptation", exposure=None, variants=None, novelty=None)
+    unadapted = to_records(Adaptation())  # none of whose constants is read
     model = _record("model", textures=textures, terms=terms, decoder=decoder, adaptation=unadapted)
     unknown = dict.fromkeys(["legend_", "channel_names_", "pixel_size_", "training_recall_"])
     return unknown | state | {"model_": model}

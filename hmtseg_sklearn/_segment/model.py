@@ -9,9 +9,8 @@ import numpy as np
 from .._compute.threads import lazy
 from .._grid.labels import UNLABELLED
 from .._grid.maps import block_means, column
-from .._grid.planes import to_planes
 from .._grid.tiles import round_up
-from .adapt.cells import CELL
+from .adapt.cells import CELL, side_by_side
 from .adapt.conditions import Adaptation, Conditions
 from .adapt.variants import Variant
 from .decode.decoder import Decoder
@@ -19,6 +18,8 @@ from .decode.fusion import Detail, Fusion
 from .evidence.known import known_costs
 from .evidence.likelihood import RawLikelihood, RobustLikelihood
 from .evidence.view import Stage, Textures, View
+
+N_GLANCED = 12  # cells that are segmented, to see whether an image has one class
 
 
 class Term(NamedTuple):
@@ -69,11 +70,29 @@ class Model:
 
     @property
     def judges_images(self) -> bool:
-        return any(self.adaptation)
+        return any(self.adaptation[:3])
 
     def conditions(self, cells: np.ndarray) -> Conditions:
         """Those of an image, from its sample of cells."""
-        return self.adaptation.conditions(cells, self.textures)
+        adaptation, cells = self.adaptation, cells[~np.isnan(cells).all(axis=(1, 2, 3))]
+        found = adaptation.conditions(cells, self.textures) if len(cells) else Conditions()
+        if not found.changed or (code := self._sole_class(cells, found)) is None:
+            return found
+        # One class alone can be made to look like another, so that takes more than a better fit.
+        plain = adaptation.unchanged().conditions(cells, self.textures)
+        if self._sole_class(cells, plain) in (None, code):
+            return found
+        return found if plain.novelty > found.novelty + adaptation.surprise else plain
+
+    def _sole_class(self, cells: np.ndarray, conditions: Conditions) -> int | None:
+        result = Result(self, side_by_side(cells[:N_GLANCED]), conditions)
+        labels = result.fusion.labels
+        counts = np.bincount(
+            labels.ravel() if result.missing is None else labels[~result.missing], minlength=1
+        )
+        return (
+            int(counts.argmax()) if counts.max() > self.adaptation.alone[0] * counts.sum() else None
+        )
 
     def under(self, variant: Variant) -> "Model":
         """The model for images of another sharpness, compression or noise."""
@@ -114,7 +133,7 @@ class Result:
     ) -> None:
         self.model, self.drift, self.known = model, conditions.drift, known
         self.adapted = model.under(conditions.variant)
-        planes, self.missing = to_planes(image, model.textures.channels, conditions.curve)
+        planes, self.missing = model.adaptation.planes(image, model.textures, conditions)
         self.view = View(planes, self.missing, self.adapted.textures, n_threads)
 
     @lazy

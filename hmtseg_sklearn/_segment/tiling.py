@@ -50,10 +50,10 @@ def judge_images(
     """Each image's conditions, which depend on it alone."""
 
     def judge(image: np.ndarray) -> Conditions:
-        corners = cell_corners(image.shape) if model.judges_images else []
-        return (
-            model.conditions(read_cells(image, np.array(corners))) if len(corners) else Conditions()
-        )
+        corners = cell_corners(image.shape)
+        if not (model.judges_images and len(corners)):
+            return Conditions()
+        return model.conditions(read_cells(image, corners))
 
     return thread_map(judge, images, threads_for(images, n_jobs))
 

@@ -66,18 +66,25 @@ def channel_mismatch(
 ) -> str | None:
     """How ``(n, C)`` sampled pixels differ in units from the training images, if they do."""
     values, levels = pixels.astype(float), np.atleast_2d(levels)
-    if mismatch := unit_mismatch(values.ravel(), levels.max(axis=0), bool(np.all(whole))):
-        return mismatch
+    by_channel = len(levels) == values.shape[1] > 1
+    mismatches = list(map(unit_mismatch, values.T, levels, whole)) if by_channel else []
+    # One band in the right units shows that a fainter one is merely empty.
+    anchored = any(
+        not x and np.ptp(own) for x, own in zip(mismatches, values.T, strict=False) if len(own)
+    )
+    pooled = unit_mismatch(values.ravel(), levels.max(axis=0), bool(np.all(whole)))
+    if pooled and not anchored:
+        return pooled
     if len(values) == 0 or values.min() == values.max():
         return None
     if bits == 8 and _level(values) > MOST_OF_A_BYTE:
         return f"reaches about {_level(values):.3g}, but the training images have 8 bits"
     if bits > 8 and pixels.dtype.itemsize == 1 and levels.max() > 2 * MOST_OF_A_BYTE:
         return f"has 8 bits, but the training images reach {levels.max():.3g}"
-    for index in range(len(levels) if len(levels) == values.shape[1] > 1 else 0):
+    for index, mismatch in enumerate(mismatches):
         own = values[:, index]
         # A band may well be empty in one image, but is then not of another kind of number.
         fainter = _level(own) < levels[index].max() and whole[index] and (own % 1 == 0).all()
-        if not fainter and (mismatch := unit_mismatch(own, levels[index], whole[index])):
+        if mismatch and not fainter:
             return f"{mismatch}, in channel {index}"
     return None

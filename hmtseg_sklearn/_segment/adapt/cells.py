@@ -80,7 +80,7 @@ class Cores(NamedTuple):
 
     def usable(self) -> np.ndarray:
         """The cells that have a node at every level."""
-        return (self.means(self.observed) > 0).all(axis=0)
+        return self.means(self.observed).min(axis=0) > 0
 
     def log_likelihoods(self, bank: Bank) -> np.ndarray:
         """``(n_levels, n_models, n)``: what a node of each level adds, for each coefficient."""

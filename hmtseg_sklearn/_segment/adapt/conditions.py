@@ -5,27 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._grid.convolution import convolve
 from ..._grid.planes import ToneCurve, to_planes
 from ..._hmt import gaussians
 from ..._hmt.mixture import with_noise
 from ..evidence.view import Textures
-from .cells import MAX_LEVELS, quarters, read_cores, side_by_side
+from .cells import MAX_LEVELS, Cores, quarters, read_cores, side_by_side
 from .exposure import Exposure
 from .novelty import FAINT, Drift, Novelty
 from .variants import Variant, Variants
 
 N_JUDGED = 64  # cells that the trees are evaluated on
-# Noise with these shares of the classes' usual energy at the coarsest level counts as novelty 0, 1.
-DROWNED = (0.5, 1.5)
-ALONE = (0.8, 0.95)  # the share of the cells that one class has
-SLIGHT = (0.2, 0.4)  # the gain of a variant, in nats a coefficient
 
 
 class Conditions(NamedTuple):
     curve: ToneCurve | None = None  # undoes the exposure
     variant: Variant = Variant()
+    n_softenings: int = 0
     drift: Drift = Drift()
     novelty: float = np.nan  # the mean over the sample
+
+    @property
+    def changed(self) -> bool:
+        return self[:3] != Conditions()[:3]
 
 
 class Adaptation(NamedTuple):
@@ -34,28 +36,62 @@ class Adaptation(NamedTuple):
     exposure: Exposure | None = None
     variants: Variants | None = None
     novelty: Novelty | None = None
+    n_softenings: int = 3  # at most, before a last one
+    # Noise with these shares of the classes' energy at the coarsest level is novelty 0, and 1.
+    drowned: tuple[float, float] = (0.5, 1.5)
+    alone: tuple[float, float] = (0.8, 0.95)  # the share of an image that one class has
+    slight: tuple[float, float] = (0.2, 0.4)  # the gain of a variant, in nats a coefficient
+    surprise: float = 0.4  # the novelty that a change must remove, to turn one class into another
+
+    def planes(
+        self, image: np.ndarray, textures: Textures, conditions: Conditions
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """`to_planes`, with the image's exposure and excess of sharpness undone."""
+        planes, missing = to_planes(image, textures.channels, conditions.curve)
+        for _ in range(conditions.n_softenings):
+            assert self.variants
+            planes = convolve(planes, self.variants.softening)
+        return planes, missing
+
+    def unchanged(self) -> "Adaptation":
+        """What judges novelty alone."""
+        return self._replace(exposure=None, variants=None)
 
     def conditions(self, cells: np.ndarray, textures: Textures) -> Conditions:
         """Those of an image, from its sample of cells."""
-        cells = cells[~np.isnan(cells).all(axis=(1, 2, 3))]
-        if len(cells) == 0:
-            return Conditions()
-        curve = self.exposure and self.exposure.estimate(quarters(cells), textures.channels)
+        curve = None
+        if self.exposure:
+            curve = self.exposure.estimate(quarters(cells), textures.channels)
         if not (self.variants or self.novelty):
             return Conditions(curve)
-        planes, missing = to_planes(side_by_side(cells[:N_JUDGED]), textures.channels, curve)
-        cores = read_cores(planes, missing, textures.layout)
-        variant, gain = self.variants.choose(cores, textures) if self.variants else (Variant(), 0.0)
+
+        def judge(n_softenings: int) -> tuple[Conditions, float, Cores]:
+            found = Conditions(curve, n_softenings=n_softenings)
+            planes = self.planes(side_by_side(cells[:N_JUDGED]), textures, found)
+            cores = read_cores(*planes, textures.layout)
+            variant, gain = (
+                self.variants.choose(cores, textures) if self.variants else (Variant(), 0.0)
+            )
+            return found._replace(variant=variant), gain, cores
+
+        # No filter can put back what the training images lack, so a sharper image is softened.
+        found, gain, cores = judge(0)
+        sharpening = self.variants.sharpening if self.variants else None
+        while found.variant.filter == sharpening and found.n_softenings < self.n_softenings:
+            found, gain, cores = judge(found.n_softenings + 1)
+        if found.n_softenings > 1:  # a little too far, which the variants can allow for
+            found, gain, cores = judge(found.n_softenings + 1)
         if not self.novelty:
-            return Conditions(curve, variant)
+            return found
+        variant = found.variant
         drift = self._drift(variant, textures)
-        if 0 < gain < SLIGHT[1]:
+        if 0 < gain < self.slight[1]:
             # One texture alone that fits once it is altered a little may as well be another.
             as_it_is, purity = self.novelty.of_sample(cores, textures, Drift())
-            doubt = np.interp(purity, ALONE, (0, 1)) * np.interp(gain, SLIGHT, (1, 0))
+            doubt = np.interp(purity, self.alone, (0, 1)) * np.interp(gain, self.slight, (1, 0))
             drift = drift._replace(least=float(np.fmax(drift.least, doubt * as_it_is)))
         novelty, _ = self.novelty.of_sample(cores, self.textures(variant, textures), drift)
-        return Conditions(curve, variant, drift, novelty)
+        return found._replace(drift=drift, novelty=novelty)
 
     def noise(self, variant: Variant) -> np.ndarray | None:
         """The covariance that a variant adds to each pixel's planes."""
@@ -81,7 +117,7 @@ class Adaptation(NamedTuple):
         share = (
             0 if noise is None else noise.diagonal().mean() / np.exp(2 * usual_amplitude[-1].mean())
         )
-        return Drift(shifts, float(np.interp(share, DROWNED, (0, 1))))
+        return Drift(shifts, float(np.interp(share, self.drowned, (0, 1))))
 
 
 def _expectations(variants: Variants, variant: Variant, textures: Textures) -> list[np.ndarray]:

@@ -75,7 +75,7 @@ class Exposure:
     firmness: float = 0.5  # the part of the weights that stays as in training
     unchanged_firmness: float = 0.2
     prior: float = 0.012  # nats a cell for each of `scales` that a curve departs from no change
-    scales: tuple[float, ...] = (0.5, 0.15, 0.15)  # of the offset in steps, log gain and log gamma
+    scales: tuple[float, ...] = (0.5, 0.15, 0.07)  # of the offset in steps, log gain and log gamma
     threshold: float = 0.03  # nats a cell that a curve must gain; at twice this it counts in full
 
     @lazy
@@ -121,7 +121,7 @@ class Exposure:
             best = candidates[fits.argmax()]
             if not best.any() and size < 0.6:
                 return None
-            candidates = best + size * _NEIGHBOURS * self.scales * (1, 2, 2)
+            candidates = best + size * _NEIGHBOURS * self.scales * (1, 2, 4)
         # An image that is already likelier than the training images needs the more evidence.
         gain = fits.max() - unchanged - self.doubt * max(unchanged, 0)
         share = min(gain / (caution * self.threshold) - 1, 1)

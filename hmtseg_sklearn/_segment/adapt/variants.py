@@ -23,6 +23,7 @@ class Variant(NamedTuple):
 
     filter: int = 0
     noise: int = 0
+    halfway: int | None = None  # another filter, whose moments are averaged with the first's
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class Variants:
     noise_covariance: np.ndarray  # of the planes, at unit variance in the first
     noises: np.ndarray  # variances; a negative one takes away noise that the training images had
     allowed: np.ndarray  # [filter, noise]
+    sharpening: int  # the filter that shows an image to be sharper than the training images
+    softening: np.ndarray  # the taps that such an image is put through
     threshold: float = 0.02  # nats a coefficient that a variant must gain
     most_gain: float = 1.0  # that any one cell can add to that
 
@@ -46,6 +49,8 @@ class Variants:
     def matrices(self, variant: Variant) -> np.ndarray:
         """Lower triangles of the states' mean outer products: ``[level, tree, state]``."""
         moments, noise = self.moments[variant.filter], self.noise_moments
+        if variant.halfway is not None:
+            moments = (moments + self.moments[variant.halfway]) / 2
         noise = np.tile(noise, (1, moments.shape[1] // noise.shape[1], 1))[:, :, None]
         size = int(np.sqrt(2 * moments.shape[-1]))
         out = np.zeros((*moments.shape[:-1], size, size))
@@ -93,7 +98,7 @@ class Variants:
                 rungs = [rung + step for step in (-1, 1, 3) if 0 <= rung + step < len(ladder)]
                 beside = [Variant(best.filter, ladder[each]) for each in rungs]
                 beside += [Variant(index, best.noise) for index in filters]
-                following = max((x for x in beside if self.allowed[x]), key=gain, default=best)
+                following = max((x for x in beside if self.allowed[x[:2]]), key=gain, default=best)
                 if gain(following) <= gain(best) + 1e-3:
                     return best
                 best = following
@@ -103,4 +108,10 @@ class Variants:
         best = climb(climb(Variant(), range(0)), range(len(self.moments)))
         if best.noise:
             best = max(best, climb(Variant(), range(len(self.moments))), key=gain)
-        return (best, gain(best)) if gain(best) > self.threshold else (Variant(), 0.0)
+        if gain(best) <= self.threshold:
+            return Variant(), 0.0
+        # Classes that differ in fineness are told apart only if the blur is about right.
+        others = sorted((x for x in fits if x.noise == best.noise and x != best), key=gain)
+        mixed = max((best._replace(halfway=x.filter) for x in others[-3:]), key=gain, default=best)
+        best = mixed if gain(mixed) > gain(best) + self.threshold / 3 else best
+        return best, gain(best)

@@ -74,7 +74,8 @@ class Fusion:
         decoder, scale = self.decoder, max(scale, self.decoder.scale)
         costs = rescale(self.costs, decoder.scale, scale, self.view.shape)
         boundary_cost = decoder.smoothness * 2**scale
-        return Field(smooth(costs, boundary_cost, decoder.potts, parent_labels), scale)
+        present = self.view.present(scale)
+        return Field(smooth(costs, boundary_cost, decoder.potts, parent_labels, present), scale)
 
     def _raw(self, scale: int) -> np.ndarray:
         scores = self.view.raw(scale) + column(self.decoder.log_weights)

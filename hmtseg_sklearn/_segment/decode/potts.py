@@ -113,13 +113,17 @@ def _sheared(grid: np.ndarray) -> np.ndarray:
     return sheared
 
 
-def potts_beliefs(costs: np.ndarray, boundary_cost: float, n_passes: int) -> np.ndarray:
+def potts_beliefs(
+    costs: np.ndarray, boundary_cost: float, n_passes: int, inside: np.ndarray | None = None
+) -> np.ndarray:
     """Each block's cost for each class, ``(n_classes, h, w)``, once its neighbours have spoken.
 
-    ``boundary_cost`` is paid for each block's side of boundary between different classes.
+    ``boundary_cost`` is paid for each block's side of boundary between different classes. Blocks
+    that are not ``inside`` hear nothing.
     """
     _, height, width = costs.shape
-    sheared = _sheared(costs), _sheared(np.ones((1, height, width), f32))
+    inside = np.ones((height, width), f32) if inside is None else inside
+    sheared = _sheared(costs), _sheared(inside[None])
     caps = f32(boundary_cost) * _LENGTHS
     messages = np.zeros(4 * sheared[0].size, f32)
     shares = aligned((len(costs), LANES))

@@ -18,21 +18,30 @@ class Potts(NamedTuple):
     blur_onset: float = 0.0  # under this cost of a boundary, the blur fades away
     absent_cost: float = float(FORBIDDEN)  # for a class that equation 13 rules out
     reach: int = 96  # pixels; the prior reaches further only where classes nearly tie
+    ends_at_holes: bool = True  # a boundary may end at a hole for free, as at the image's edge
 
 
 def smooth(
-    costs: np.ndarray, boundary_cost: float, potts: Potts, parent_labels: np.ndarray | None = None
+    costs: np.ndarray,
+    boundary_cost: float,
+    potts: Potts,
+    parent_labels: np.ndarray | None = None,
+    present: np.ndarray | None = None,
 ) -> np.ndarray:
     """Scores under a Potts prior, which fall off evenly across a boundary.
 
-    Classes that equation 13 will rule out, given ``parent_labels``, are held back.
+    Classes that equation 13 will rule out, given ``parent_labels``, are held back. ``present``
+    marks the blocks that have any pixel, if some do not.
     """
     if boundary_cost == 0:
         return -costs
     if parent_labels is not None:
         absent = neighbour_counts(parent_labels, len(costs)) == 0
         costs = costs + upsample(absent, costs.shape[1:]) * np.float32(potts.absent_cost)
-    beliefs = potts_beliefs(costs, boundary_cost, potts.n_passes)
+    inside = None
+    if present is not None and potts.ends_at_holes:  # but the prior bridges narrow ones
+        inside = neighbour_counts(neighbour_counts(present, 2)[1] > 0, 2)[0] == 0
+    beliefs = potts_beliefs(costs, boundary_cost, potts.n_passes, inside)
     beliefs -= beliefs.min(axis=0)
     # Past the cost of a boundary, a belief's size says nothing of where the boundary lies.
     scores = -np.minimum(beliefs, max(boundary_cost, potts.least_cap), out=beliefs)

@@ -101,11 +101,13 @@ class View:
         """The mean of each plane over each block."""
         return block_means(self.levels[0].scaling, scale - 1) / 2
 
+    def present(self, scale: int) -> np.ndarray | None:
+        """The blocks that are not wholly missing; None if no pixel is."""
+        return None if self.missing is None else rescale(~self.missing, 0, scale, self.shape)
+
     def where_present(self, costs: np.ndarray, scale: int) -> np.ndarray:
         """``costs``, with none for the blocks that are wholly missing."""
-        if self.missing is None:
-            return costs
-        return costs * rescale(~self.missing, 0, scale, self.shape)
+        return costs if self.missing is None else costs * self.present(scale)
 
 
 class Stage(ABC):

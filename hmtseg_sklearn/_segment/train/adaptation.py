@@ -13,7 +13,7 @@ from ..adapt.novelty import N_COLOURS, Novelty, class_levels, describe
 from ..adapt.variants import Variants
 from ..model import Model
 from .blends import TREES
-from .degrade import N_BLURS, filters
+from .degrade import N_BLURS, SHARPENING, SOFTENING, filters
 from .plan import Plan
 from .textures import Fits, planes_of
 
@@ -66,7 +66,7 @@ def fit_variants(plan: Plan, fits: Fits, rng: np.random.Generator) -> Variants |
     # a sharpened or compressed image would stand in for too much else.
     allowed = np.tile(noises == 0, (len(changes), 1))
     allowed[0], allowed[1 : N_BLURS + 1] = True, noises >= 0
-    return Variants(moments, noise[..., *lower], covariance, noises, allowed)
+    return Variants(moments, noise[..., *lower], covariance, noises, allowed, SHARPENING, SOFTENING)
 
 
 def _noise_moments(layout: Layout, covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -108,7 +108,7 @@ def fit_novelty(plan: Plan, fits: Fits, model: Model, rng: np.random.Generator) 
     # A class is described by the cells that it would be given, whatever their labels.
     chosen = [totals.argmax(axis=0) for _, _, totals in cells]
     values = np.concatenate(
-        [describe(*x[:2], y, rivals) for x, y in zip(cells, chosen, strict=True)]
+        [describe(x[0], x[1], y, rivals) for x, y in zip(cells, chosen, strict=True)]
     )
     owners = np.where(np.concatenate([x[0].usable() for x in cells]), np.concatenate(chosen), -1)
 

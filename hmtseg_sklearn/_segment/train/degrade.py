@@ -6,50 +6,17 @@ from functools import partial
 import numpy as np
 from scipy.fft import dct
 
-from ..._compute.jit import kernel
+from ..._grid.convolution import convolve, gaussian
 from ..._grid.maps import block_means, enlarge
 
 f32 = np.float32
 Filter = Callable[[np.ndarray], np.ndarray]
 N_BLURS = 7  # of `filters`, after the first
+SHARPENING = N_BLURS + 1
+SOFTENING = gaussian(0.48)
 _DCT = dct(np.eye(8), norm="ortho", axis=0).astype(f32)
 # Like the steps of a JPEG of quality 50, as shares of the range of values.
 _STEPS = (np.minimum(10 + 0.9 * np.add(*np.indices((8, 8))) ** 2, 105) / 255).astype(f32)
-
-
-@kernel("contract")
-def _convolve(
-    planes: np.ndarray, down: np.ndarray, across: np.ndarray, line: np.ndarray, out: np.ndarray
-) -> None:
-    n_planes, height, width = planes.shape
-    lead = len(across) // 2
-    middle = line[lead:]
-    for index in range(n_planes):
-        for row in range(height):
-            for tap in range(len(down)):
-                source = planes[index, min(max(row + tap - len(down) // 2, 0), height - 1)]
-                for x in range(width):
-                    middle[x] = down[tap] * source[x] + (middle[x] if tap else f32(0))
-            for x in range(lead):
-                line[x], middle[width + x] = middle[0], middle[width - 1]
-            result = out[index, row]
-            for tap in range(len(across)):
-                source = line[tap:]
-                for x in range(width):
-                    result[x] = across[tap] * source[x] + (result[x] if tap else f32(0))
-
-
-def convolve(planes: np.ndarray, down: np.ndarray, across: np.ndarray | None = None) -> np.ndarray:
-    """By taps that are scaled to sum to 1; edges repeat. SciPy's filters take ten times as long."""
-    taps = [np.divide(x, np.sum(x), dtype=f32) for x in (down, down if across is None else across)]
-    out, line = np.empty(planes.shape, f32), np.empty(planes.shape[2] + len(taps[1]), f32)
-    _convolve(np.ascontiguousarray(planes, f32), *taps, line, out)
-    return out
-
-
-def gaussian(sigma: float) -> np.ndarray:
-    radius = int(3 * sigma + 0.9)
-    return np.exp(-((np.arange(-radius, radius + 1) / sigma) ** 2) / 2)
 
 
 def _quantise(planes: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -83,6 +50,7 @@ def filters(span: float) -> list[Filter]:
         [none, np.array([1, 2])],
         [np.array([1, -5, 20, 20, -5, 1])],  # a better one
         [np.array([-1, 7, -1])],  # sharpening
+        [np.array([-1, -5, 70, -5, -1])],  # an unsharp mask
     ]
     linear = [partial(convolve, down=x[0], across=x[-1]) for x in taps]
     return [np.asarray, *linear, *(partial(compress, span=span * x) for x in (0.5, 1.0, 1.7))]
