@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage.morphology import skeletonize
 from sklearn.utils import Bunch
 
-from ._grid.labels import CODE_DTYPE, UNLABELLED
+from ._grid.labels import CODE_DTYPE, UNLABELLED, class_counts
 from ._grid.mosaics import compose, random_regions
 from ._validation.images import check_images
 from ._validation.parameters import check_number
@@ -137,7 +137,7 @@ def _keep_apart(codes: np.ndarray, regions: np.ndarray, rng: np.random.Generator
 
 
 def make_scribbles(
-    truth: Any, *, width: int = 5, length: float = 1.0, random_state: Any = None
+    truth: Any, *, width: int = 5, length: float = 1.0, n_slices: int = 3, random_state: Any = None
 ) -> np.ndarray:
     """Draw a wandering stroke inside each region of a mask, well clear of its borders.
 
@@ -146,16 +146,19 @@ def make_scribbles(
 
     Parameters
     ----------
-    truth : array-like of shape (H, W)
+    truth : array-like of shape (H, W) or (D, H, W)
     width : int, default=5
         The brush's diameter in pixels.
     length : float, default=1.0
         A stroke's length, in units of the square root of its region's area.
+    n_slices : int, default=3
+        A volume is painted on this many evenly spaced slices, and on the slice that shows most of
+        any class that those miss.
     random_state : int, Generator or RandomState, optional
 
     Returns
     -------
-    ndarray of shape (H, W)
+    ndarray of the shape of ``truth``
         The truth under the strokes, and elsewhere -1 (``""`` among strings).
 
     Examples
@@ -164,25 +167,41 @@ def make_scribbles(
     >>> np.unique(make_scribbles(truth, random_state=0)).tolist()
     [-1, 0, 1]
     """
-    if np.ndim(truth) != 2:
-        raise ValueError(f"truth must be one (H, W) mask; got shape {np.shape(truth)}.")
+    if np.ndim(truth) not in (2, 3):
+        raise ValueError(
+            f"truth must be one (H, W) or (D, H, W) mask; got shape {np.shape(truth)}."
+        )
     check_number("width", width, 1, 1024, whole=True)
     check_number("length", length, 0, 100, whole=False)
-    classes, [codes], _ = check_targets([truth], [np.shape(truth)], "auto")
+    check_number("n_slices", n_slices, 1, 2**20, whole=True)
+    classes, [codes], _ = check_targets([truth], [np.shape(truth)], "auto", ndim=None)
     rng = np.random.default_rng(random_state)
     scribbles = np.full(codes.shape, UNLABELLED, CODE_DTYPE)
-    for code in range(len(classes)):
-        regions, _ = ndimage.label(codes == code)
-        areas = np.bincount(regions.ravel())[1:]
-        for index, window in enumerate(ndimage.find_objects(regions)):
-            if areas[index] >= areas.max() / 20:
-                inside = regions[window] == index + 1
-                depth = ndimage.distance_transform_edt(np.pad(inside, 1))
-                paint = _wander if depth.max() > THIN_DEPTH else _follow
-                path = paint(depth, int(length * np.sqrt(areas[index])), rng)[1:-1, 1:-1]
-                stroke = ndimage.distance_transform_edt(~path) <= width / 2
-                scribbles[window][stroke & inside] = code
+    planes, painted = (x.reshape(-1, *codes.shape[-2:]) for x in (codes, scribbles))
+    for index in _slices_to_paint(planes, len(classes), n_slices):
+        for code in range(len(classes)):
+            painted[index][_strokes(planes[index] == code, width, length, rng)] = code
     return label_table(classes, "auto")[scribbles]
+
+
+def _slices_to_paint(planes: np.ndarray, n_classes: int, n_slices: int) -> np.ndarray:
+    counts = np.array([class_counts(plane, n_classes) for plane in planes])
+    spaced = (2 * np.arange(n_slices) + 1) * len(planes) // (2 * n_slices)
+    return np.union1d(spaced, counts.argmax(axis=0)[~counts[spaced].any(axis=0)])
+
+
+def _strokes(own: np.ndarray, width: int, length: float, rng: np.random.Generator) -> np.ndarray:
+    """Where one class of a plane is painted."""
+    regions, painted = ndimage.label(own)[0], np.zeros(own.shape, bool)
+    areas = np.bincount(regions.ravel())[1:]
+    for index, window in enumerate(ndimage.find_objects(regions)):
+        if areas[index] >= areas.max() / 20:
+            inside = regions[window] == index + 1
+            depth = ndimage.distance_transform_edt(np.pad(inside, 1))
+            paint = _wander if depth.max() > THIN_DEPTH else _follow
+            path = paint(depth, int(length * np.sqrt(areas[index])), rng)[1:-1, 1:-1]
+            painted[window] |= (ndimage.distance_transform_edt(~path) <= width / 2) & inside
+    return painted
 
 
 def _follow(depth: np.ndarray, n_steps: int, rng: np.random.Generator) -> np.ndarray:

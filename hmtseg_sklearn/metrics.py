@@ -5,7 +5,8 @@ mask or one label for each image. A pixel counts only if it is labelled in ``y_t
 missing in ``y_pred``; ``ignore_label`` has the meaning that it has for the segmenter.
 
 A boundary pixel is one whose label differs from that of a counted pixel above, below or beside
-it, so a border between regions is two pixels thick.
+it, so a border between regions is two pixels thick. In a volume, the voxels in the slices before
+and after count too. Pass a volume as ``[volume]``: a bare one is taken for a batch of its slices.
 """
 
 from collections.abc import Callable, Iterator
@@ -46,8 +47,11 @@ def _as_batches(y_true: Any, results: Any, ndim: int, name: str) -> tuple[Any, A
     """Wrap a lone image's truth and result, the latter having ``ndim`` axes."""
     if len(results) and np.ndim(results[0]) == ndim - 1 and np.ndim(y_true[0]) == 1:
         return [y_true], [results]
-    if not len(results) or any(np.ndim(result) != ndim for result in results):
-        raise ValueError(f"{name} must hold a {ndim}-D map for each image of y_true.")
+    if not len(results) or any(np.ndim(result) not in (ndim, ndim + 1) for result in results):
+        raise ValueError(
+            f"{name} must hold a {ndim}-D map for each image of y_true, or a {ndim + 1}-D one "
+            "for each volume."
+        )
     return y_true, results
 
 
@@ -67,7 +71,7 @@ def _encode(y_true: Any, y_pred: Any, ignore_label: Any) -> tuple[np.ndarray, li
     """The classes of both sides, and a pair of maps of codes for each image."""
     y_true, y_pred = _as_batches(y_true, y_pred, 2, "y_pred")
     shapes = [np.shape(labels) for labels in y_pred]
-    truth, predicted = (check_targets(y, shapes, ignore_label) for y in (y_true, y_pred))
+    truth, predicted = (check_targets(y, shapes, ignore_label, ndim=None) for y in (y_true, y_pred))
     _check_same_kind(truth.classes, predicted.classes)
     classes = np.union1d(truth.classes, predicted.classes)
     return classes, list(zip(_recode(truth, classes), _recode(predicted, classes), strict=True))
@@ -81,7 +85,7 @@ def confusion_matrix(
     Parameters
     ----------
     y_true : mask, or a batch of masks and labels
-    y_pred : (H, W) array, or a batch of them
+    y_pred : (H, W) array, or a batch of them or of (D, H, W) arrays
     ignore_label : label, None or "auto", default="auto"
         A value that is unlabelled besides -1, or None if every value is a class.
 
@@ -151,7 +155,8 @@ def mean_iou(y_true: Any, y_pred: Any, *, ignore_label: Any = "auto") -> float:
 
 def _boundaries(codes: np.ndarray, counted: np.ndarray) -> np.ndarray:
     found = np.zeros(codes.shape, bool)
-    for lines, known, marks in [(codes, counted, found), (codes.T, counted.T, found.T)]:
+    for axis in range(codes.ndim):
+        lines, known, marks = (array.swapaxes(0, axis) for array in (codes, counted, found))
         differ = (lines[:-1] != lines[1:]) & known[:-1] & known[1:]
         marks[:-1] |= differ
         marks[1:] |= differ
@@ -190,7 +195,7 @@ def boundary_precision(
     y_true, y_pred, ignore_label
         As in `confusion_matrix`.
     tolerance : float, default=0
-        The Euclidean distance in pixels within which boundaries coincide.
+        The Euclidean distance in pixels or voxels within which boundaries coincide.
 
     Returns
     -------
@@ -250,7 +255,7 @@ def expected_calibration_error(
     ----------
     y_true, ignore_label
         As in `confusion_matrix`.
-    y_proba : (H, W, n_classes) array, or a batch of them
+    y_proba : (H, W, n_classes) array, or a batch of them or of volumes' arrays
     classes : array-like of shape (n_classes,)
         The label of each column: the segmenter's ``classes_``.
     n_bins : int, default=15
@@ -300,15 +305,15 @@ def _scored_pixels(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each image: the pixels' true codes, those classes' columns or -1, and probabilities."""
     y_true, y_proba = _as_batches(y_true, y_proba, 3, "y_proba")
-    truth = check_targets(y_true, [np.shape(proba) for proba in y_proba], ignore_label)
+    truth = check_targets(y_true, [np.shape(x)[:-1] for x in y_proba], ignore_label, ndim=None)
     classes = np.asarray(classes)
     _check_same_kind(truth.classes, classes)
     matches = truth.classes[:, None] == classes
     columns = np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
     for codes, proba in zip(truth.codes, map(np.asarray, y_proba), strict=True):
-        if proba.shape[2] != len(classes):
-            raise ValueError(f"y_proba has {proba.shape[2]} columns for {len(classes)} classes.")
-        counted = (codes != UNLABELLED) & ~np.isnan(proba).any(axis=2)
+        if proba.shape[-1] != len(classes):
+            raise ValueError(f"y_proba has {proba.shape[-1]} columns for {len(classes)} classes.")
+        counted = (codes != UNLABELLED) & ~np.isnan(proba).any(axis=-1)
         yield codes[counted], columns[codes[counted]], proba[counted]
 
 

@@ -5,17 +5,18 @@ there is into ``(X, y, cv)``, for ``GridSearchCV(..., cv=cv).fit(X, y)`` and the
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from ._grid.labels import UNLABELLED, spatial_folds, upsample
+from ._grid.labels import UNLABELLED, spatial_folds
 from ._grid.strokes import deal_labels
 from ._validation.acquisition import conform, learn_acquisition, to_model_grid
-from ._validation.images import check_images
+from ._validation.images import Decomposed, check_images
 from ._validation.parameters import check_number
 from ._validation.targets import Targets, check_targets
 from .datasets import make_mosaic
@@ -30,24 +31,46 @@ LEAST_GAIN = 0.02
 class Folds(NamedTuple):
     """Images, their labels or masks, and a ``(train, test)`` pair of indices for each fold."""
 
-    X: list[np.ndarray]
+    X: list[Any]
     y: list[Any]
     cv: list[tuple[np.ndarray, np.ndarray]]
 
 
 def _check_inputs(
     X: Any, y: Any, n_splits: int, gap: int, ignore_label: Any
-) -> tuple[list[np.ndarray], Targets]:
+) -> tuple[list[Any], Targets]:
     check_number("n_splits", n_splits, 2, 100, whole=True)
     check_number("gap", gap, 0, 4096, whole=True)
+    grids = _volume_grids(X, y)
+    if grids:  # they stay as they are, since only an `io.Image` can carry its axes and spacing
+        images, targets = list(X), check_targets(y, grids, ignore_label, training=True, ndim=None)
+    else:
+        images, targets = _conformed(X, y, ignore_label)
+    if len(targets.classes) < 2:
+        raise ValueError(f"y has {len(targets.classes)} class(es); label at least two.")
+    return images, targets
+
+
+def _volume_grids(X: Any, y: Any) -> list[tuple[int, ...]]:
+    """The shape that each mask must have, if any of the images is a volume."""
+    if not all(isinstance(x, Sequence | np.ndarray) and np.iterable(x) for x in (X, y)):
+        return []
+    n_axes = max(map(np.ndim, y), default=0)
+    grids = [
+        getattr(x, "grid_shape", None) or np.shape(x)[: max(n_axes, 2)]
+        for x in X
+        if not isinstance(x, Decomposed)
+    ]
+    return grids if any(len(grid) == 3 for grid in grids) else []
+
+
+def _conformed(X: Any, y: Any, ignore_label: Any) -> tuple[list[np.ndarray], Targets]:
     batch = check_images(X)
     targets = check_targets(y, [x.shape for x in batch.images], ignore_label, training=True)
     # The folds hold bare arrays, so these must have one pixel size and order of channels.
     images = conform(batch, learn_acquisition(batch)).images
     codes = [to_model_grid(x, image.shape) for x, image in zip(targets.codes, images, strict=True)]
     targets = targets._replace(codes=codes)
-    if len(targets.classes) < 2:
-        raise ValueError(f"y has {len(targets.classes)} class(es); label at least two.")
     return [image[:, :, 0] if image.shape[2] == 1 else image for image in images], targets
 
 
@@ -97,8 +120,10 @@ def patch_folds(
     images, targets = _check_inputs(X, y, n_splits, gap, "auto")
     check_number("region_size", region_size, 8, 1024, whole=True)
     check_number("n_mosaics", n_mosaics, 1, 100, whole=True)
-    if not all(targets.whole):
-        raise ValueError("patch_folds takes one label for each image; use block_folds for masks.")
+    if not all(targets.whole) or any(codes.ndim > 2 for codes in targets.codes):
+        raise ValueError(
+            "patch_folds takes one label for each image; use block_folds for masks and for volumes."
+        )
     rng = np.random.default_rng(random_state)
     parts: list[np.ndarray] = []
     labels: list[Any] = []
@@ -162,7 +187,8 @@ def block_folds(
 
     Parameters
     ----------
-    X : batch of images
+    X : batch of images or volumes
+        A volume has a ``(D, H, W)`` mask, or is an `io.Image` that says so. Its blocks are cubes.
     y : batch of masks or labels
     n_splits : int, default=3
     block_size : int, optional
@@ -202,7 +228,7 @@ def block_folds(
             dealt = strokes[index]
         else:
             block = block_size or max(max(codes.shape) // 8, 4 * gap, 4)
-            dealt = upsample(_deal(codes, block, totals, rng), codes.shape, block)
+            dealt = _deal(codes, block, totals, rng)
         # Labels that are within the gap of another fold's give way to those of the earlier fold.
         held = np.where(labelled & (dealt >= 0), dealt, n_splits)
         clear = ndimage.minimum_filter(held, 2 * gap + 1) == held
@@ -230,13 +256,15 @@ def _deal(
 ) -> np.ndarray:
     """The fairest of some random deals of blocks, whose counts are added to ``totals``.
 
-    ``totals`` is ``[fold, class]``, and the result has a fold for each block.
+    ``totals`` is ``[fold, class]``, and the result has a fold for each pixel.
     """
     n_folds, n_classes = totals.shape
-    grid = (-(-codes.shape[0] // block), -(-codes.shape[1] // block))
-    rows, columns = np.nonzero(codes != UNLABELLED)
-    cells = (rows // block * grid[1] + columns // block) * n_classes + codes[rows, columns]
-    counts = np.bincount(cells, minlength=grid[0] * grid[1] * n_classes).reshape(-1, n_classes)
+    grid = [-(-n // block) for n in codes.shape]
+    numbers = np.arange(prod(grid), dtype=np.int32).reshape(grid)
+    numbers = numbers[np.ix_(*(np.arange(n) // block for n in codes.shape))]
+    labelled = codes != UNLABELLED
+    cells = numbers[labelled].astype(np.intp) * n_classes + codes[labelled]
+    counts = np.bincount(cells, minlength=prod(grid) * n_classes).reshape(-1, n_classes)
 
     def added(deal: np.ndarray) -> np.ndarray:
         return np.eye(n_folds)[deal.ravel()].T @ counts
@@ -245,9 +273,11 @@ def _deal(
         pixels = totals + added(deal)
         return float(np.square(pixels / np.maximum(pixels.sum(axis=0), 1)).sum())
 
-    best = min((spatial_folds(grid, 1, n_folds, rng) for _ in range(N_DEALS)), key=unfairness)
+    best = min(
+        (spatial_folds((1, prod(grid)), 1, n_folds, rng) for _ in range(N_DEALS)), key=unfairness
+    )
     totals += added(best)
-    return best
+    return best[0, numbers]
 
 
 def clear_winner(results: Any) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import tifffile
+import zarr
 from PIL import Image
 
 UTM = "EPSG:32633"
@@ -34,6 +35,27 @@ def fiji(path, array, micrometres=0.5, **options):
     resolution = 1 / micrometres, 1 / micrometres
     metadata = {"unit": "micron"}
     tifffile.imwrite(path, array, imagej=True, resolution=resolution, metadata=metadata, **options)
+
+
+def fiji_stack(path, array, axes="ZYX", micrometres=0.5, **metadata):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    metadata |= {"axes": axes, "unit": "micron"}
+    resolution = 1 / micrometres, 1 / micrometres
+    tifffile.imwrite(path, array, imagej=True, resolution=resolution, metadata=metadata)
+
+
+def ome_zarr(path, array, axes, scale, zarr_format=3):
+    """With a second level that is halved along every axis of space."""
+    group, datasets = zarr.create_group(path, zarr_format=zarr_format), []
+    kinds = {"t": {"type": "time"}, "c": {"type": "channel"}}
+    named = [{"name": x, **kinds.get(x, {"type": "space", "unit": "micrometer"})} for x in axes]
+    for level in (0, 1):
+        steps = [1 if axis in kinds else level + 1 for axis in axes]
+        group.create_array(str(level), data=array[tuple(slice(None, None, n) for n in steps)])
+        scaling = {"type": "scale", "scale": np.multiply(scale, steps).tolist()}
+        datasets.append({"path": str(level), "coordinateTransformations": [scaling]})
+    pyramid = {"multiscales": [{"axes": named, "datasets": datasets}]}
+    group.attrs.update({"ome": pyramid} if zarr_format == 3 else pyramid)
 
 
 def ome_tiff(path, array, names=None, micrometres=None, **options):

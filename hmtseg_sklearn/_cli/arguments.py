@@ -15,6 +15,7 @@ IMAGES = "image files (PNG, JPEG, BMP, TIFF, GeoTIFF), Zarr stores, or folders o
 OUTPUTS = {
     "overlays": "overlays/NAME.png: the labels over the image",
     "probabilities": "probabilities/NAME.tif: a float band for each class",
+    "novelty": "novelty/NAME.tif: how unlike every class each place is, from 0 to 1",
     "shares": "shares.csv: each class's share and area in each image",
     "objects": "objects.csv: each connected region's size, place and shape",
     "polygons": "polygons/NAME.gpkg, or NAME.geojson for QuPath if the image is not on a map",
@@ -104,6 +105,18 @@ def _add_images(parser: ArgumentParser) -> None:
         help="a pixel's side, such as 0.25um, for files that do not give it or give it wrongly",
     )
     parser.add_argument(
+        "--axes",
+        metavar="AXES",
+        help="a stack's axes as they are stored, for files that do not say or say it wrongly: ZYX "
+        "for a volume, TYX for a time series, and C for channels, as in ZCYX",
+    )
+    parser.add_argument(
+        "--slice-step",
+        type=_length,
+        metavar="SIZE",
+        help="the distance between a volume's slices, such as 2um, in place of what its file says",
+    )
+    parser.add_argument(
         "--as-is",
         action="store_true",
         help="do not match the images' channels by name, or resample them to one pixel size",
@@ -185,6 +198,18 @@ def _add_fit(commands: Any) -> None:
         "balanced, to take no account of how much area each covers",
     )
     parser.add_argument(
+        "--rotation-invariant",
+        action="store_true",
+        help="learn each texture at every angle, for specimens that may lie any way round",
+    )
+    parser.add_argument(
+        "--ndim",
+        type=int,
+        choices=[2, 3],
+        help="2 learns from z-stacks slice by slice, and gives a model for images too (default: 3 "
+        "if all the images are z-stacks)",
+    )
+    parser.add_argument(
         "--no-adapt",
         action="store_true",
         help="make no allowance for each image's own exposure, noise and sharpness",
@@ -197,9 +222,10 @@ def _add_predict(commands: Any) -> None:
         "predict",
         "write a label image for each image",
         "NAME.png shows in colour in any viewer, and 'hmtseg fit' reads it back as a mask. A "
-        "GeoTIFF gives a GeoTIFF, and a calibrated image a calibrated TIFF. A large tiled TIFF "
-        "gives a TIFF and a Zarr store a Zarr store, and both stream through Dask. With "
-        "--masks, labelled pixels keep their labels; an image need not have a mask.",
+        "GeoTIFF gives a GeoTIFF, and a stack or a calibrated image a TIFF like it. A large "
+        "tiled TIFF gives a TIFF and a Zarr store a Zarr store, and both stream through Dask. With "
+        "--masks, labelled pixels keep their labels; an image need not have a mask. images.csv "
+        "ranks the images by novelty: label the first ones next.",
     )
     _add_model_and_images(parser)
     _add_masks(parser, "default: as when the model was fitted")

@@ -1,6 +1,7 @@
 """The classes that ``hmtseg fit`` finds: their sizes, weights and tables."""
 
 from collections import Counter
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ def count_labels(images: list[Any], y: list[Any], ignore_label: Any) -> Counter[
     counts = Counter[Any]()
     for image, labels in zip(images, y, strict=True):
         if np.ndim(labels) == 0:
-            counts[labels] += image.shape[0] * image.shape[1]
+            counts[labels] += prod(image.grid_shape)
             continue
         table = measure.class_table(labels, ignore_label=ignore_label)
         counts.update(dict(zip(table["class"].tolist(), table["pixels"].tolist(), strict=True)))
@@ -26,7 +27,7 @@ def _titles(form: io.LabelFormat) -> list[str]:
 
 
 def print_classes(images: list[io.Image], counts: Counter[Any], legend: io.Legend) -> None:
-    labelled, n_pixels = counts.total(), sum(image.shape[0] * image.shape[1] for image in images)
+    labelled, n_pixels = counts.total(), sum(prod(image.grid_shape) for image in images)
     print(
         f"{len(images)} image(s), {len(counts)} class(es), "
         f"{percent(labelled / n_pixels)} of pixels labelled"

@@ -22,12 +22,15 @@ FLAGS = {
     "class_weight": "--class-weight",
     "smoothness": "--smoothness",
     "adapt=False": "--no-adapt",
+    "axes": "--axes",
     "class_field": "--class-field",
     "image.pixels": "--as-is",
     "masks": "--masks",
     "min_size": "--min-size",
+    "ndim": "--ndim",
     "overwrite=True": "--overwrite",
     "pixel_size": "--pixel-size",
+    "slice_step": "--slice-step",
     "unit": "--unit",
 }
 _EXTRAS = {
@@ -70,7 +73,7 @@ def reporting_warnings() -> Iterator[None]:
 
 
 @contextmanager
-def in_terms_of(paths: Sequence[Path]) -> Iterator[None]:
+def in_terms_of(paths: Sequence[Any]) -> Iterator[None]:
     """Have the estimators' messages name the files of their images."""
     try:
         with naming(paths):

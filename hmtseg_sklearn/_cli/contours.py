@@ -12,6 +12,8 @@ def run(args: Namespace) -> None:
         raise ValueError(f"The output must end in .svg or .png; got {args.output}.")
     io.check_outputs([args.output], [args.image], args.overwrite)
     image = io.read_image(args.image)
+    if image.grid_axes != "YX":
+        raise ValueError(f"{args.image} is a stack. Save the slice or frame to sketch by itself.")
     extractor = GHMTContourExtractor(sigma=args.sigma, output=output, n_jobs=args.jobs)
     if args.scale is not None:
         extractor.set_params(scale=args.scale)

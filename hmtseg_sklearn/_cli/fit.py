@@ -8,7 +8,7 @@ from typing import Any
 from .. import BoundaryRefinementSegmenter, io
 from .classes import class_weight, count_labels, print_classes, print_recall
 from .console import in_terms_of, printable, progress
-from .inputs import find_labels, for_model, reading, refuse_ignore_label
+from .inputs import by_frame, find_labels, for_model, reading, refuse_ignore_label
 
 
 def run(args: Namespace) -> None:
@@ -25,16 +25,22 @@ def run(args: Namespace) -> None:
     else:
         y, legend, ignore_label = _numbers_if_all(list(sources.values())), io.Legend(), "auto"
         refuse_ignore_label(args)
+    names, images, y = _frames(images, y, ignore_label)
     counts = count_labels(images, y, ignore_label)
     print_classes(images, counts, legend)
     images = [for_model(image, args) for image in images]
 
     given = {"coarse_scale": args.coarse_scale, "smoothness": args.smoothness}
     given = {name: value for name, value in given.items() if value is not None}
+    if _count_dimensions(images, args.ndim) == 3:
+        given["ndim"] = 3
     if args.class_weight:
         given["class_weight"] = class_weight(args.class_weight, sorted(counts), legend)
     segmenter = BoundaryRefinementSegmenter(
-        ignore_label=ignore_label, adapt=not args.no_adapt, **given
+        ignore_label=ignore_label,
+        adapt=not args.no_adapt,
+        rotation_invariant=args.rotation_invariant,
+        **given,
     )
     saved_options = {"n_jobs": segmenter.n_jobs, "verbose": segmenter.verbose}
     segmenter.set_params(n_jobs=args.jobs)
@@ -42,12 +48,44 @@ def run(args: Namespace) -> None:
         from .tuning import tune  # its imports would slow every other fit
 
         tune(segmenter, images, y, fixed=given)
-    with in_terms_of(paths):
+    with in_terms_of(names):
         segmenter.set_params(verbose=sys.stderr.isatty()).fit(images, y, legend=legend.as_dict())
     print_recall(segmenter)
     _print_acquisition(segmenter)
     io.save_model(args.output, segmenter.set_params(**saved_options), overwrite=args.overwrite)
     print(f"Wrote {printable(args.output)}")
+
+
+def _frames(
+    images: list[io.Image], y: list[Any], ignore_label: Any
+) -> tuple[list[str], list[io.Image], list[Any]]:
+    """Names, images and labels, with a series split into those of its frames that have labels."""
+    rows = []
+    for image, labels in zip(images, y, strict=True):
+        frames = image.frames()
+        own = list(
+            zip(
+                image.frame_names(),
+                frames,
+                by_frame(labels, image.grid_axes, len(frames)),
+                strict=True,
+            )
+        )
+        labelled = (
+            row for row in own if len(own) == 1 or count_labels([row[1]], [row[2]], ignore_label)
+        )
+        rows += list(labelled) or own[:1]
+    names, images, y = map(list, zip(*rows, strict=True))
+    return names, images, y
+
+
+def _count_dimensions(images: list[io.Image], given: int | None) -> int:
+    flat = [image.path for image in images if "Z" not in image.grid_axes]
+    if flat and given == 3:
+        raise ValueError(
+            f"{flat[0]} is not a z-stack. Name its axes with --axes, or leave --ndim out."
+        )
+    return given or (2 if flat else 3)
 
 
 def _numbers_if_all(names: list[str]) -> list[Any]:
@@ -57,6 +95,8 @@ def _numbers_if_all(names: list[str]) -> list[Any]:
 
 
 def _print_acquisition(segmenter: Any) -> None:
+    if getattr(segmenter, "ndim", 2) == 3:
+        print("The model is for volumes; --ndim 2 gives one that works slice by slice.")
     if segmenter.channel_names_:
         print(f"Channels: {printable(', '.join(segmenter.channel_names_))}")
     if size := segmenter.pixel_size_:

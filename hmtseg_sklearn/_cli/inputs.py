@@ -2,9 +2,10 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from .. import io
 
@@ -16,11 +17,18 @@ def load_model(args: Namespace) -> Any:
 
 def reading(args: Namespace) -> dict[str, Any]:
     """The keywords of `io.read_image`."""
-    return {"nodata": args.nodata, "region": args.region, "pixel_size": args.pixel_size}
+    return {
+        key: getattr(args, key) for key in ("nodata", "region", "pixel_size", "axes", "slice_step")
+    }
 
 
 def for_model(image: io.Image, args: Namespace) -> io.Image:
-    return replace(image, channel_names=None, pixel_size=None) if args.as_is else image
+    return image.as_is() if args.as_is else image
+
+
+def by_frame(labels: Any, axes: str, n_frames: int) -> list[Any]:
+    """The mask or label of each frame of an image that has these ``axes``."""
+    return list(labels) if "T" in axes and np.ndim(labels) else [labels] * n_frames
 
 
 def find_labels(args: Namespace) -> dict[Path, Any]:

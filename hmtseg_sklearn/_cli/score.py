@@ -1,6 +1,7 @@
 """``hmtseg score``."""
 
 from argparse import Namespace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from .. import io, metrics
 from .console import for_each, in_terms_of, percent, print_table
-from .inputs import find_labels, for_model, load_model, reading
+from .inputs import by_frame, find_labels, for_model, load_model, reading
 
 MAX_TOLERANCE = 10_000
 
@@ -24,15 +25,18 @@ def run(args: Namespace) -> int:
     if not args.masks and (unknown := sorted(set(sources.values()) - set(numbers))):
         raise ValueError(f"The folders {unknown} are not among the model's classes {[*numbers]}.")
     masks = io.MaskSet(model, class_field=args.class_field, ignore_label=args.ignore_label)
-    predictions: dict[Path, np.ndarray] = {}
+    predictions: dict[Path, list[np.ndarray]] = {}  # of each frame
+    axes: list[str] = []
 
     def segment(path: Path) -> None:
-        image = io.read_image(path, model=model, **reading(args))
-        with in_terms_of([path]):
-            labels = form.as_numbers(model.predict([for_model(image, args)])[0])
+        image, labels = io.read_image(path, model=model, **reading(args)), []
+        for name, frame in zip(image.frame_names(), image.frames(), strict=True):
+            with in_terms_of([name]):
+                labels.append(form.as_numbers(model.predict([for_model(frame, args)])[0]))
         if args.masks:
             masks.add(sources[path], image)
         predictions[path] = labels
+        axes.append(image.grid_axes)
 
     n_failed = for_each(sources, "Segmenting", segment)
     if not predictions:
@@ -43,7 +47,8 @@ def run(args: Namespace) -> int:
     else:
         truths, legend, ignore_label = [numbers[sources[x]] for x in predictions], form.legend, None
     print(f"Scored {len(predictions)} of {len(sources)} image(s)")
-    print_scores(truths, list(predictions.values()), legend, args.tolerance, ignore_label)
+    y_true = [*chain(*map(by_frame, truths, axes, map(len, predictions.values())))]
+    print_scores(y_true, [*chain(*predictions.values())], legend, args.tolerance, ignore_label)
     return int(n_failed > 0)
 
 

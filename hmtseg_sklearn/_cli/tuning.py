@@ -16,7 +16,7 @@ N_SPLITS = 3
 
 
 def _make_folds(images: list[Any], y: list[Any], segmenter: Any) -> Folds:
-    if np.ndim(y[0]) == 0:
+    if np.ndim(y[0]) == 0 and all(image.grid_axes == "YX" for image in images):
         return patch_folds(images, y, n_splits=N_SPLITS)
     return block_folds(images, y, n_splits=N_SPLITS, ignore_label=segmenter.ignore_label)
 

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
-
 
 def split_model(model: Any) -> tuple[list[Any], Any]:
     """Return a fitted model's transformers, in order, and the segmenter that follows them."""
+    # Imported here, since reading a file needs no scikit-learn.
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import check_is_fitted
+
     if isinstance(model, Pipeline):
         *head, last = (step for _, step in model.steps)
         transformers, segmenter = split_model(last)

@@ -21,4 +21,5 @@ from ._reading import read_image as read_image
 from ._reading import read_images as read_images
 from ._tables import write_table as write_table
 from ._writers import write_labels as write_labels
+from ._writers import write_novelty as write_novelty
 from ._writers import write_probabilities as write_probabilities

@@ -7,9 +7,10 @@ import numpy as np
 
 from .._grid.tiles import Window
 from .._validation.resampling import whole
+from .._validation.wording import setting
 from ..measure._ground import to_map
-from ._image import Image
-from ._raster import Raster, check_size, reading
+from ._image import Image, is_stack
+from ._raster import Box, Raster, check_size, reading
 
 REMEDY = "Paint with a hard pencil, resize by nearest neighbour, and save as PNG or TIFF."
 Decode = Callable[[np.ndarray], np.ndarray]  # from a mask's values to int16, with -1 for none
@@ -68,13 +69,13 @@ def _transform_at(image: Image, window: Window) -> Any:
     return image.transform @ image.transform.translation(window[1].start, window[0].start)
 
 
-def align(raster: Raster, like: Image) -> Callable[[Window, Decode], np.ndarray]:
+def align(raster: Raster, like: Image) -> Callable[[Any, Decode], np.ndarray]:
     """What reads and decodes the mask under a window of the image; -1 where it does not reach."""
     mask = raster.header
 
-    def read(window: Window, decode: Decode) -> np.ndarray:
+    def read(window: Box, decode: Decode) -> np.ndarray:
         with reading(raster.path):
-            check_size((*(part.stop - part.start for part in window), mask.shape[2]), False)
+            check_size((*(part.stop - part.start for part in window), mask.shape[-1]), False)
         return decode(raster.read(window))
 
     if mask.transform is None or like.transform is None or _same_grid(mask, like):
@@ -112,10 +113,16 @@ def missed(path: Any, like: Image, hint: str = "") -> MissedImage:
 
 
 def _check_shape(mask: Image, like: Image) -> None:
-    if mask.shape[:2] != like.shape[:2]:
-        turned = mask.shape[:2] == like.shape[1::-1]
-        hint = " An image is turned by its EXIF orientation, as viewers do." if turned else ""
-        raise ValueError(
-            f"{mask.path} has shape {mask.shape[:2]}, but {name_of(like)} has {like.shape[:2]}. "
-            f"Paint the mask on the image at its full size.{hint}"
-        )
+    if mask.grid_shape == like.grid_shape:
+        return
+    remedy = "Paint the mask on the image at its full size."
+    if is_stack(like):
+        remedy = "Save a mask with a page for each slice and frame, unlabelled where need be."
+    elif is_stack(mask):
+        remedy = f"If the image is a stack too, name its axes with {setting('axes')}."
+    elif mask.grid_shape == like.grid_shape[::-1]:
+        remedy += " An image is turned by its EXIF orientation, as viewers do."
+    raise ValueError(
+        f"{mask.path} has shape {mask.grid_shape}, but {name_of(like)} has {like.grid_shape}. "
+        + remedy
+    )

@@ -35,7 +35,7 @@ class KnownLabels:
             raise
         [mask], legend, ignore_label = masks.numbered()
         # A background that passed for a class would be kept, and so be the whole result.
-        numbers, [codes], _ = check_targets([mask], [mask.shape], ignore_label, training=True)
+        numbers, [codes], _ = check_targets([mask], [mask.shape], ignore_label, True, ndim=None)
         form = LabelFormat.of(self.model)
         if new := [legend.describe(x) for x in numbers.tolist() if x not in form.numbers]:
             raise ValueError(

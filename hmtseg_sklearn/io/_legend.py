@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._colors import Color, class_colors, hex_color, in_8_bits
+from .._validation.wrappers import split_model
 from ._raster import NOTES_KEY
 
 COLOR_BIT = 1 << 24  # marks a label that is a colour
@@ -112,8 +113,6 @@ class LabelFormat:
     @classmethod
     def of(cls, model: Any) -> Self:
         """The format of a fitted segmenter, or of a pipeline or search that ends in one."""
-        from .._validation.wrappers import split_model  # reading files needs no scikit-learn
-
         segmenter = split_model(model)[1]
         stored = getattr(segmenter, "legend_", None) or {}
         legend = Legend(*(dict(stored.get(key) or {}) for key in ("colors", "names")))
@@ -133,8 +132,8 @@ class LabelFormat:
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Palette indices for predicted probabilities."""
-        missing = np.isnan(probabilities[:, :, 0])
-        return self.indices[np.where(missing, -1, probabilities.argmax(axis=2))]
+        missing = np.isnan(probabilities[..., 0])
+        return self.indices[np.where(missing, -1, probabilities.argmax(axis=-1))]
 
     def as_numbers(self, labels: np.ndarray) -> np.ndarray:
         """The classes' numbers for labels, masked where there is no class."""

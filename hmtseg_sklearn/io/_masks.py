@@ -1,20 +1,21 @@
 """Decoding one mask file, of numbers, palette indices, colours or shapes."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from .._colors import Color
 from .._validation.images import is_grey
 from .._validation.resampling import whole
 from .._validation.targets import MAX_CLASSES
-from ._alignment import REMEDY, align, missed, refuse_lossy
+from ._alignment import REMEDY, align, missed, name_of, refuse_lossy
+from ._axes import of_mask
 from ._folders import is_shapes
 from ._formats import open_raster
-from ._image import Image
+from ._image import Image, is_stack
 from ._legend import Legend, read_notes
 from ._pixels import masked_pixels
 from ._raster import Raster, reading
@@ -29,7 +30,7 @@ class MaskFile:
     """A mask whose pixels index ``entries``: its distinct numbers, colours or names."""
 
     path: Path
-    places: Any = None  # (H, W) int16, with -1 where unlabelled
+    places: Any = None  # int16, with -1 where unlabelled
     entries: list[Any] = field(default_factory=list)
     legend: Legend = field(default_factory=Legend)
     name_colors: dict[str, Color] = field(default_factory=dict)
@@ -42,11 +43,12 @@ def read_mask_file(path: Path, like: Image | None, class_field: str) -> MaskFile
     if is_shapes(path):
         return _from_shapes(path, like, class_field)
     mask = MaskFile(path)
-    with open_raster(path) as raster:
+    with open_raster(path, partial(of_mask, like=like)) as raster:
         refuse_lossy(raster)
         like = like or raster.header
         aligned = align(raster, like)
-        mask.places = aligned(whole(like.shape), lambda values: _decode(raster, values, mask))
+        window = tuple(slice(0, n) for n in like.grid_shape)
+        mask.places = aligned(window, lambda values: _decode(raster, values, mask))
     if mask.entries and mask.places.max() < 0:
         raise missed(path, like)
     return mask
@@ -57,6 +59,11 @@ def _from_shapes(path: Path, like: Image | None, class_field: str) -> MaskFile:
 
     if like is None:
         raise ValueError(f"{path} holds shapes, which need their image: pass like=image.")
+    if is_stack(like):
+        raise ValueError(
+            f"{path} holds shapes, which cannot label the stack {name_of(like)}. Save the labels "
+            "as a stack of its shape."
+        )
     shapes = read_shapes(path, like, class_field)
     mask = MaskFile(path, shapes.burn(whole(like.shape)), shapes.entries, explicit=True)
     if mask.places.max() < 0:
@@ -69,8 +76,8 @@ def _decode(raster: Raster, values: np.ndarray, mask: MaskFile) -> np.ndarray:
     """Return the places, and give ``mask`` the entries and legend that they stand for."""
     values, unlabelled = np.ma.getdata(values), masked_pixels(values)
     if raster.has_alpha:
-        values, unlabelled = values[:, :, :-1], unlabelled | (values[:, :, -1] == 0)
-    plane, n_bits = _pack(values, raster.path) if values.shape[2] > 1 else (values[:, :, 0], 0)
+        values, unlabelled = values[..., :-1], unlabelled | (values[..., -1] == 0)
+    plane, n_bits = _pack(values, raster.path) if values.shape[-1] > 1 else (values[..., 0], 0)
     unlabelled |= np.isnan(plane)
     if raster.palette is not None:
         unlabelled |= (raster.palette[:, 3] == 0)[plane.astype(np.uint16)]
@@ -81,7 +88,9 @@ def _decode(raster: Raster, values: np.ndarray, mask: MaskFile) -> np.ndarray:
     found = np.unique(plane[~unlabelled])
     if not (np.isfinite(found) & (found == np.round(found.astype(float)))).all():
         raise ValueError(f"{raster.path} has fractional values, so it is not a mask. {REMEDY}")
-    places = np.where(unlabelled, -1, np.searchsorted(found, plane))
+    places = np.empty(plane.shape, np.int16)
+    for at in np.ndindex(plane.shape[:-2]):  # a search gives 64 bits for each pixel
+        places[at] = np.where(unlabelled[at], -1, np.searchsorted(found, plane[at]))
     indices = list(map(int, found))
     if not (notes and set(indices) <= set(notes.numbers)):
         _refuse_shades(raster, places, found, in_color=n_bits > 0)
@@ -100,21 +109,21 @@ def _decode(raster: Raster, values: np.ndarray, mask: MaskFile) -> np.ndarray:
             for entry, index, color in zip(mask.entries, indices, colors, strict=True)
             if not notes or index in notes.numbers or any(color)
         }
-    return places.astype(np.int16)
+    return places
 
 
 def _pack(rgb: np.ndarray, path: Path) -> tuple[np.ndarray, int]:
     """One number for each colour, and the bits of it that a channel takes; 0 for plain numbers."""
-    if rgb.shape[2] != 3 or rgb.dtype.kind != "u" or rgb.itemsize > 2:
+    if rgb.shape[-1] != 3 or rgb.dtype.kind != "u" or rgb.itemsize > 2:
         raise ValueError(
-            f"{path} has {rgb.shape[2]} channels of {rgb.dtype}; a mask has one channel, or is RGB."
+            f"{path} has {rgb.shape[-1]} channels of {rgb.dtype}; a mask has one channel, or is RGB."
         )
     if rgb.max() > 255 and not (rgb % 257).any():  # 8-bit paint, saved in 16
         rgb = rgb >> 8
     if rgb.max() <= 255:
         return rgb.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], np.int32), 8
     if is_grey(rgb):
-        return rgb[:, :, 0], 0
+        return rgb[..., 0], 0
     return rgb.astype(np.int64) @ np.array([1 << 32, 1 << 16, 1]), 16
 
 
@@ -125,13 +134,8 @@ def _refuse_shades(raster: Raster, places: np.ndarray, found: np.ndarray, in_col
     spread = len(found) > MIN_BLENDS and int(found[-1]) - int(found[0]) > MIN_CONTRAST
     n_blends = 0
     if len(found) <= limit and (spread or raster.palette is not None):
-        order = _brightness_order(raster, found)[places]
-        lower = ndimage.minimum_filter(np.where(places < 0, len(found), order), 3) < order
-        higher = ndimage.maximum_filter(np.where(places < 0, -1, order), 3) > order
-        # At the image's edge, one of the two colours that a blend lies between may be cut off.
-        inner = np.pad(places[1:-1, 1:-1] >= 0, 1) if min(places.shape) > 2 else places >= 0
-        areas = np.bincount(places[inner], minlength=len(found))
-        between = np.bincount(places[lower & higher & inner], minlength=len(found))
+        ranks, planes = _brightness_order(raster, found), places.reshape(-1, *places.shape[-2:])
+        areas, between = np.sum([_count_between(plane, ranks) for plane in planes], axis=0)
         n_blends = int(np.count_nonzero((between > 0.75 * areas) & (areas < 0.02 * areas.sum())))
     # A fine JPEG blends little, but leaves specks one level off both black and white.
     grey = 0x010101 if in_color else 1
@@ -141,6 +145,18 @@ def _refuse_shades(raster: Raster, places: np.ndarray, found: np.ndarray, in_col
             f"{raster.path} has too many colours for a mask ({len(found)}): it looks anti-aliased, "
             f"compressed, or numbered by object. {REMEDY}"
         )
+
+
+def _count_between(places: np.ndarray, ranks: np.ndarray) -> list[np.ndarray]:
+    """Each entry's pixels in a plane, and those beside both a darker and a lighter one."""
+    from scipy import ndimage
+
+    order, n_entries = ranks[places], len(ranks) - 1
+    lower = ndimage.minimum_filter(np.where(places < 0, n_entries, order), 3) < order
+    higher = ndimage.maximum_filter(np.where(places < 0, -1, order), 3) > order
+    # At the image's edge, one of the two colours that a blend lies between may be cut off.
+    inner = np.pad(places[1:-1, 1:-1] >= 0, 1) if min(places.shape) > 2 else places >= 0
+    return [np.bincount(places[x], minlength=n_entries) for x in (inner, lower & higher & inner)]
 
 
 def _brightness_order(raster: Raster, found: np.ndarray) -> np.ndarray:

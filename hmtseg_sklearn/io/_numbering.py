@@ -38,6 +38,7 @@ def read_mask(
         An image file, or a GeoJSON, GeoPackage or shapefile, which need the ``geo`` extra.
     like : Image, optional
         The image that is labelled. Shapes need it, and a georeferenced mask is aligned to it.
+        A stack's mask is a stack of its shape, and takes its axes.
     class_field : str, default="class"
         The field of the shapes that holds their class. QuPath's classes are found without it.
     ignore_label : label, "auto" or None, default="auto"
@@ -46,7 +47,7 @@ def read_mask(
 
     Returns
     -------
-    masked array of shape (H, W)
+    masked array of shape (H, W), or a stack's ``grid_shape``
         Masked where unlabelled. It holds the classes' names if the file has any, and else their
         numbers. A grey's number is its value and another colour's is ``0x1RRGGBB``, so that a
         label means the same in every file. `read_masks` gives small numbers and a legend.
@@ -88,7 +89,7 @@ def read_masks(
 
     Returns
     -------
-    masks : list of masked arrays of shape (H, W)
+    masks : list of masked arrays of each image's ``grid_shape``
     legend : Legend
         The numbers' names and colours.
     ignore_label : int, "auto" or None
@@ -218,9 +219,10 @@ def _check_classes(found: Masks, form: LabelFormat) -> None:
     """Refuse masks whose numbers cannot mean what the model's do."""
     masks, legend, ignore_label = found
     shapes = [mask.shape for mask in masks]
-    unknown = set(check_targets(masks, shapes, ignore_label).classes.tolist()) - set(form.numbers)
+    unknown = set(check_targets(masks, shapes, ignore_label, ndim=None).classes.tolist())
+    unknown -= set(form.numbers)
     if not unknown.isdisjoint(BACKGROUNDS):
-        check_targets(masks, shapes, ignore_label, training=True)
+        check_targets(masks, shapes, ignore_label, training=True, ndim=None)
     if (nameless := unknown - set(legend.names)) and len(form.legend.names) >= len(form.numbers):
         key = ", ".join(f"{number} for {name}" for number, name in form.legend.names.items())
         raise ValueError(

@@ -14,13 +14,14 @@ _LUMA = np.array([299, 587, 114])
 
 
 def masked_pixels(values: np.ndarray) -> np.ndarray:
-    """An ``(H, W)`` map of where the file itself says that there is no value."""
+    """A map of where the file itself says that there is no value."""
     mask = np.asarray(np.ma.getmask(values))
-    return mask[:, :, 0].copy() if mask.ndim else np.zeros(values.shape[:2], bool)
+    return mask[..., 0].copy() if mask.ndim else np.zeros(values.shape[:-1], bool)
 
 
 def _shows_grey(palette: np.ndarray, indices: np.ndarray) -> bool:
-    counts = sum(np.bincount(row, minlength=len(palette)) for row in np.ma.getdata(indices))
+    rows = np.ma.getdata(indices).reshape(-1, indices.shape[-1])
+    counts = sum(np.bincount(row, minlength=len(palette)) for row in rows)
     shown = (counts > 0) & (palette[:, 3] > 0)
     colored = shown & (palette[:, :3] != palette[:, :1]).any(axis=1)
     return not colored.any() or bool(
@@ -38,28 +39,29 @@ def _is_opacity(band: np.ndarray, in_tiff: bool) -> bool:
     return bool(opaque + (0 if in_tiff else clear) >= band.size - clear - opaque)
 
 
-def count_channels(raster: Raster, values: np.ndarray) -> int:
+def count_channels(raster: Raster) -> int:
     """The number of channels that hold data, leaving out mere transparency."""
+    values = raster.read(())
     if raster.palette is not None:
-        return 1 if _shows_grey(raster.palette, values[:, :, 0].astype(np.uint16)) else 3
+        return 1 if _shows_grey(raster.palette, values[..., 0].astype(np.uint16)) else 3
     in_tiff = raster.path.suffix.lower() in (".tif", ".tiff")
-    return values.shape[2] - int(raster.has_alpha and _is_opacity(values[:, :, -1], in_tiff))
+    return values.shape[-1] - int(raster.has_alpha and _is_opacity(values[..., -1], in_tiff))
 
 
 def as_pixels(
     raster: Raster, values: np.ndarray, n_channels: int, nodata: float | None = None
 ) -> np.ndarray:
-    """The ``(H, W, C)`` pixels, masked where there is no data or they are fully transparent.
+    """The ``(..., C)`` pixels, masked where there is no data or they are fully transparent.
 
     To reach ``n_channels``, opacity is dropped and equal R, G and B are merged. Any other
     difference in channels is left for the estimator to refuse.
     """
     pixels, missing = np.ma.getdata(values), masked_pixels(values)
-    if raster.has_alpha and (pixels.shape[2] > n_channels or raster.palette is not None):
-        missing |= pixels[:, :, -1] == 0
-        pixels = pixels[:, :, :-1]
+    if raster.has_alpha and (pixels.shape[-1] > n_channels or raster.palette is not None):
+        missing |= pixels[..., -1] == 0
+        pixels = pixels[..., :-1]
     if raster.palette is not None:
-        indices, colors = pixels[:, :, 0].astype(np.uint16), raster.palette[:, :3]
+        indices, colors = pixels[..., 0].astype(np.uint16), raster.palette[:, :3]
         missing |= (raster.palette[:, 3] == 0)[indices]
         if n_channels == 1 and _shows_grey(raster.palette, indices):
             colors = np.rint(colors @ _LUMA / _LUMA.sum()).astype(np.uint8)[:, None]
@@ -67,14 +69,14 @@ def as_pixels(
     elif raster.white_is_zero:
         pixels = _inverted(pixels, raster.white_is_zero)
     if n_channels == 1 and is_grey(with_missing(pixels, missing)):
-        pixels = pixels[:, :, :1]
+        pixels = pixels[..., :1]
     if nodata is not None:
         with np.errstate(over="ignore"):  # it may be past the range of float32 bands
-            missing |= (pixels == float(nodata)).all(axis=2)
+            missing |= (pixels == float(nodata)).all(axis=-1)
     if raster.scaling is not None and raster.palette is None:
         exact = np.result_type(pixels.dtype, np.float32)
-        scales, offsets = (np.array(x[: pixels.shape[2]], exact) for x in raster.scaling)
-        pixels = np.where(missing[:, :, None], exact.type(0), pixels) * scales + offsets
+        scales, offsets = (np.array(x[: pixels.shape[-1]], exact) for x in raster.scaling)
+        pixels = np.where(missing[..., None], exact.type(0), pixels) * scales + offsets
     return with_missing(pixels, missing)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .. import measure
 from .._validation.wording import setting
 from ..measure._ground import to_map
-from ._image import Image
+from ._image import Image, check_flat
 from ._legend import LabelFormat, Legend
 from ._reading import File
 from ._writers import drafted, to_indices
@@ -44,6 +44,7 @@ def write_polygons(
         As in `measure.object_table`.
     """
     indices, form, like = to_indices(labels, like, model, legend)
+    check_flat(like, "Polygons")
     with drafted(path, (".gpkg", ".geojson"), like, overwrite) as draft:
         put_polygons(draft, find_objects(indices, form, like, min_size, unit), form, like)
 
@@ -52,7 +53,7 @@ def find_objects(
     indices: Any, form: LabelFormat, like: Image, min_size: int, unit: str | None
 ) -> measure.Objects:
     """The objects of palette indices. Their ``class`` is an index too."""
-    masked = np.ma.masked_equal(indices[:, :], form.missing_index, copy=False)
+    masked = np.ma.masked_equal(indices[()], form.missing_index, copy=False)
     return measure.find_objects(masked, like, min_size=min_size, unit=unit)
 
 

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
 from math import prod
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._grid.tiles import Window
 from ._image import Image
 
 MAX_PIXELS = 2**28  # of an image that is read into memory
@@ -18,24 +19,47 @@ MAX_VALUES = 2**31  # and over all its channels
 STREAM_PIXELS = 2**26  # a tiled TIFF with more is streamed
 MAX_STREAMED_PIXELS = 2**36
 NOTES_KEY = "hmtseg"
+Box = tuple[slice, ...]  # a window of an image or of a stack
 _DEFAULT_NAME = re.compile(r"((band|channel|layer)[\s_:]*)[\d:]*", re.IGNORECASE)
 
 
 @dataclass
 class Lazy:
-    """An array that is computed a window at a time, with all its channels."""
+    """An array that is computed a window at a time, with all its channels.
+
+    Slices are read at once, and ``array[()]`` reads all. One integer gives a lazy frame or slice.
+    """
 
     shape: tuple[int, ...]
     dtype: Any
-    read: Callable[[Window], np.ndarray]
+    read: Callable[[Any], np.ndarray]
+    n_axes: int = 2  # of a window
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
-        rows, columns = (slice(*key[axis].indices(self.shape[axis])[:2]) for axis in (0, 1))
-        return self.read((rows, columns))[:, :, *key[2:]]
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int):
+            at = slice(key, key + 1)
+            return Lazy(
+                self.shape[1:], self.dtype, lambda x: self.read((at, *x))[0], self.n_axes - 1
+            )
+        parts = (*key, *[slice(None)] * self.n_axes)[: self.n_axes]
+        window = tuple(
+            slice(*part.indices(n)[:2]) for part, n in zip(parts, self.shape, strict=False)
+        )
+        return self.read(window)[..., *key[self.n_axes :]]
+
+
+def plane_of(array: Any, index: Sequence[int]) -> Any:
+    """One plane of a stack, which stays lazy if the stack is."""
+    return reduce(getitem, index, array)
+
+
+def stacked(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """As `np.stack`, keeping any masks."""
+    return np.ma.stack(parts) if any(map(np.ma.is_masked, parts)) else np.stack(parts)
 
 
 @dataclass
@@ -43,8 +67,9 @@ class Raster:
     """A file's values, turned as a viewer shows them, and what they mean."""
 
     path: Path
-    values: Lazy  # (H, W, C), masked where the file says that there are none
+    values: Lazy  # (*axes, C), masked where the file says that there are none
     streamed: bool = False
+    axes: str = "YX"  # or "ZYX", "TYX" or "TZYX"
     palette: np.ndarray | None = None  # (n, 4) RGBA, if the values index one
     has_alpha: bool = False  # the last channel is marked as opacity
     white_is_zero: int = 0  # the bits of a sample, if 0 is shown as white
@@ -57,9 +82,15 @@ class Raster:
     @property
     def header(self) -> Image:
         """The file's grid and place."""
-        return Image(self.values, path=self.path, **self.place)
+        axes = None if self.axes == "YX" else f"{self.axes}C"
+        return Image(self.values, path=self.path, axes=axes, **self.place)
 
-    def read(self, window: Window) -> np.ndarray:
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """Of what is segmented at once."""
+        return self.values.shape[self.axes.count("T") :]
+
+    def read(self, window: Box) -> np.ndarray:
         with reading(self.path):
             return self.values[window]
 
@@ -89,41 +120,36 @@ def reading(path: Path, kind: str = "an image") -> Iterator[None]:
         raise ValueError(f"{path} cannot be read as {kind} ({cause}).") from error
 
 
-def check_planes(shape: tuple[int, ...], axes: str) -> None:
-    """Refuse a stack of images."""
-    others = {axis: n for axis, n in zip(axes, shape, strict=True) if n > 1 and axis not in "YX"}
-    if len(others) > 1 or not set(others) <= set("CS"):
-        raise Refused(
-            f"holds several pages or planes (shape {shape}). Save each as a file of its own or, "
-            "if they are the bands of one image, save them as channels."
-        )
-
-
 def check_size(shape: tuple[int, ...], streamed: bool) -> None:
-    """Refuse an ``(H, W, C)`` shape past the limits, before any pixel is decoded."""
-    height, width = shape[:2]
-    if streamed and height * width > MAX_STREAMED_PIXELS:
-        raise Refused(f"has {height}x{width} pixels; the limit is {MAX_STREAMED_PIXELS:,}.")
-    if not streamed and (height * width > MAX_PIXELS or prod(shape) > MAX_VALUES):
+    """Refuse a shape past the limits, before any pixel is decoded. Its channels are last."""
+    n_pixels = prod(shape[:-1])
+    if streamed and n_pixels > MAX_STREAMED_PIXELS:
+        sides = "x".join(map(str, shape[:-1]))
+        raise Refused(f"has {sides} pixels; the limit is {MAX_STREAMED_PIXELS:,}.")
+    if not streamed and (n_pixels > MAX_PIXELS or prod(shape) > MAX_VALUES):
+        formats = "Zarr" if len(shape) > 3 else "a tiled TIFF or Zarr"
         raise Refused(
             f"has shape {shape}; the limit is {MAX_PIXELS:,} pixels, and {MAX_VALUES:,} values "
-            "over all channels. Crop it or, for 'hmtseg predict', save it as a tiled TIFF or Zarr."
+            f"over all channels. Crop it or, for 'hmtseg predict', save it as {formats}."
         )
 
 
-def arranged(load: Callable[[], Any], shape: tuple[int, ...], dtype: Any, axes: str) -> Lazy:
-    """The array that ``load`` gives, whose axes are named by letters, as ``(H, W, C)``."""
-    check_planes(shape, axes)
-    order = [axes.index("Y"), axes.index("X")]
+def arranged(
+    load: Callable[[], Any], shape: tuple[int, ...], dtype: Any, axes: str, grid: str = "YX"
+) -> Lazy:
+    """The array that ``load`` gives, whose ``axes`` are named by letters, as ``(*grid, C)``."""
+    order = [axes.index(axis) for axis in grid]
     order += [axis for axis in range(len(axes)) if axis not in order]
-    n_channels = prod(shape[axis] for axis in order[2:])
+    sides, n_axes = [shape[axis] for axis in order], len(grid)
+    n_channels = prod(sides[n_axes:])
 
-    def read(window: Window) -> np.ndarray:
-        parts = dict(zip("YX", window, strict=True))
-        values = load()[tuple(parts.get(axis, slice(None)) for axis in axes)].transpose(order)
-        return values.reshape(*values.shape[:2], n_channels)
+    def read(window: Box) -> np.ndarray:
+        parts = dict(zip(order, window, strict=False))
+        values = load()[tuple(parts.get(axis, slice(None)) for axis in range(len(axes)))]
+        values = values.transpose(order)
+        return values.reshape(*values.shape[:n_axes], n_channels)
 
-    return Lazy((shape[order[0]], shape[order[1]], n_channels), dtype, read)
+    return Lazy((*sides[:n_axes], n_channels), dtype, read, n_axes)
 
 
 def turned(values: Lazy, orientation: int) -> Lazy:
@@ -131,14 +157,15 @@ def turned(values: Lazy, orientation: int) -> Lazy:
     if orientation not in range(2, 9):
         return values
     swap, flips = orientation >= 5, (orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7))
-    shape = values.shape[1::-1] if swap else values.shape[:2]
+    shape = values.shape[-3:-1][:: -1 if swap else 1]
 
-    def read(window: Window) -> np.ndarray:
-        rows, columns = (
+    def read(window: Box) -> np.ndarray:
+        parts = [
             slice(n - part.stop, n - part.start) if flip else part
-            for part, n, flip in zip(window, shape, flips, strict=True)
-        )
-        part = values[columns, rows].swapaxes(0, 1) if swap else values[rows, columns]
-        return part[:: -1 if flips[0] else 1, :: -1 if flips[1] else 1]
+            for part, n, flip in zip(window[-2:], shape, flips, strict=True)
+        ]
+        part = values[*window[:-2], *parts[:: -1 if swap else 1]]
+        part = part.swapaxes(-3, -2) if swap else part
+        return part[..., :: -1 if flips[0] else 1, :: -1 if flips[1] else 1, :]
 
-    return Lazy((*shape, values.shape[2]), values.dtype, read)
+    return Lazy((*values.shape[:-3], *shape, values.shape[-1]), values.dtype, read, values.n_axes)

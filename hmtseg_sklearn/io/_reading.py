@@ -1,22 +1,24 @@
 """Reading images, whole or a window at a time."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._grid.tiles import Window
 from .._validation.parameters import check_number
-from .._validation.resampling import whole, with_missing
+from .._validation.resampling import with_missing
 from .._validation.wording import setting
+from .._validation.wrappers import split_model
+from ._axes import check_axes, of_image
 from ._formats import open_raster
 from ._image import Image
 from ._pixels import as_pixels, count_channels, masked_pixels
-from ._raster import Lazy, Raster, check_size, reading
+from ._raster import Box, Lazy, Raster, check_size, reading
 from ._regions import open_region
 
 File = str | PathLike[str]
@@ -29,54 +31,73 @@ class Reading:
     nodata: float | None = None
     region: File | None = None
     pixel_size: Any = None
+    axes: str | None = None
+    slice_step: float | None = None
 
     def __post_init__(self) -> None:
         if self.nodata == self.nodata:  # NaN is missing anyway
             check_number("nodata", self.nodata, -np.inf, np.inf, None, whole=False)
+        check_axes(self.axes)
+
+    def open(
+        self, path: File, n_channels: int | None = None, glance: bool = False
+    ) -> AbstractContextManager[Raster]:
+        naming = partial(of_image, given=check_axes(self.axes), n_channels=n_channels)
+        return open_raster(Path(path), naming, glance)
 
     def header(self, raster: Raster) -> Image:
-        if self.pixel_size is None:
-            return raster.header
-        if raster.header.crs and raster.header.pixel_size:
+        header = raster.header
+        if self.pixel_size is not None and header.crs and header.pixel_size:
             raise ValueError(
                 f"{raster.path} is georeferenced, which sets its pixel size; leave "
                 f"{setting('pixel_size')} out."
             )
-        return replace(raster.header, pixel_size=self.pixel_size)
+        given = {} if self.pixel_size is None else {"pixel_size": self.pixel_size}
+        if self.slice_step is not None and "Z" in raster.axes:
+            given["slice_step"] = self.slice_step
+        if given:  # an OME-Zarr's layout holds the old scale
+            given["extras"] = {key: x for key, x in header.extras.items() if key != "ome"}
+        return replace(header, **given)
 
     @contextmanager
-    def lazily(self, raster: Raster, n_channels: int, values: Any = None) -> Iterator[Image]:
-        """An image whose pixels are `Lazy`. ``values`` are the raster's, if they have been read."""
-        header = self.header(raster)
+    def lazily(self, raster: Raster, n_channels: int) -> Iterator[Image]:
+        """An image whose pixels are `Lazy`."""
+        header, n_axes = self.header(raster), len(raster.axes)
         with open_region(self.region, header) as find_outside:
 
-            def read(window: Window) -> np.ndarray:
-                part = raster.read(window) if values is None else values[window]
-                pixels = as_pixels(raster, part, n_channels, self.nodata)
+            def read(window: Box) -> np.ndarray:
+                pixels = as_pixels(raster, raster.read(window), n_channels, self.nodata)
                 if find_outside is None:
                     return pixels
                 outside = find_outside(window) | masked_pixels(pixels)
                 return with_missing(np.ma.getdata(pixels), outside)
 
-            corner = read((slice(0, 1), slice(0, 1)))
-            pixels = Lazy((*header.shape[:2], corner.shape[2]), corner.dtype, read)
-            yield replace(header, pixels=pixels, channel_names=raster.names(corner.shape[2]))
+            corner = read((slice(0, 1),) * n_axes)
+            pixels = Lazy((*header.grid_shape, corner.shape[-1]), corner.dtype, read, n_axes)
+            yield replace(header, pixels=pixels, channel_names=raster.names(corner.shape[-1]))
 
-    def image(self, raster: Raster, values: np.ndarray, n_channels: int) -> Image:
-        with self.lazily(raster, n_channels, values) as lazy:
-            pixels = lazy.pixels[whole(lazy.shape)]
+    def loaded(self, raster: Raster, lazy: Image) -> Image:
+        """What `lazily` gave, or one of its frames, in memory."""
+        pixels = lazy.pixels[()]
         if self.region is not None and masked_pixels(pixels).all():
             raise ValueError(f"The region {self.region} holds no pixel of {raster.path}.")
-        names = raster.names(pixels.shape[2])
-        pixels = pixels[:, :, 0] if pixels.shape[2] == 1 else pixels
-        return replace(lazy, pixels=pixels, channel_names=names)
+        names = raster.names(pixels.shape[-1])
+        pixels = pixels[..., 0] if pixels.shape[-1] == 1 else pixels
+        axes = lazy.axes and lazy.axes[: pixels.ndim]
+        return replace(lazy, pixels=pixels, channel_names=names, axes=axes)
 
+    def decoded(self, path: File, n_channels: int | None = None) -> Raster:
+        """A raster that holds all its values, and no longer its file or decoder."""
+        with self.open(path, n_channels) as raster:
+            with reading(raster.path):
+                check_size(raster.values.shape, streamed=False)
+            values = raster.read(())
+        lazy = Lazy(values.shape, values.dtype, values.__getitem__, len(raster.axes))
+        return replace(raster, values=lazy)
 
-def read_values(raster: Raster) -> np.ndarray:
-    """All of a raster's values, if they are within the limits of memory."""
-    with reading(raster.path):
-        check_size(raster.values.shape, streamed=False)
-    return raster.read(whole(raster.values.shape))
+    def image(self, raster: Raster, n_channels: int) -> Image:
+        with self.lazily(raster, n_channels) as lazy:
+            return self.loaded(raster, lazy)
 
 
 def read_image(
@@ -85,9 +106,11 @@ def read_image(
     nodata: float | None = None,
     region: File | None = None,
     pixel_size: Any = None,
+    axes: str | None = None,
+    slice_step: float | None = None,
     model: Any = None,
 ) -> Image:
-    """Read an image as a viewer shows it, with its pixel size, channel names and place.
+    """Read an image or a stack as a viewer shows it, with its pixel size, channel names and place.
 
     Parameters
     ----------
@@ -98,8 +121,14 @@ def read_image(
         declares.
     region : path, optional
         A mask that is not 0 inside the region of interest, or its polygons. The rest is missing.
+        One plane serves every slice and frame of a stack.
     pixel_size : float or (float, float), optional
         In metres, down and across, in place of what the file says.
+    axes : str, optional
+        A stack's axes as they are stored, such as ``"ZYX"`` or ``"TCYX"``, in place of what the
+        file says. T is time and C channels. A file that says nothing needs it.
+    slice_step : float, optional
+        In metres, between the slices of a volume, in place of what the file says.
     model : fitted segmenter, optional
         Its channels settle whether a band that is marked as alpha is data, and whether a palette
         of greys is one channel or three.
@@ -107,16 +136,13 @@ def read_image(
     Returns
     -------
     Image
-        Its ``pixels`` are ``(H, W)`` or ``(H, W, C)``, and masked if some are missing.
+        Its ``pixels`` are ``(H, W)`` or ``(H, W, C)``, and masked if some are missing. A stack's
+        have its time and depth before those, as its ``axes`` say.
     """
-    options = Reading(nodata, region, pixel_size)
-    with open_raster(Path(path)) as raster:
-        values = read_values(raster)
-    if model is None:
-        return options.image(raster, values, count_channels(raster, values))
-    from .._validation.wrappers import split_model  # only a model needs scikit-learn
-
-    return options.image(raster, values, split_model(model)[1].n_channels_)
+    options = Reading(nodata, region, pixel_size, axes, slice_step)
+    n_channels = None if model is None else split_model(model)[1].n_channels_
+    raster = options.decoded(path, n_channels)
+    return options.image(raster, n_channels or count_channels(raster))
 
 
 def read_images(
@@ -125,13 +151,15 @@ def read_images(
     nodata: float | None = None,
     region: File | None = None,
     pixel_size: Any = None,
+    axes: str | None = None,
+    slice_step: float | None = None,
 ) -> list[Image]:
     """Read images to train on, with the same channels where their files differ only in form.
 
     Parameters
     ----------
     paths : iterable of paths
-    nodata, region, pixel_size
+    nodata, region, pixel_size, axes, slice_step
         As in `read_image`.
 
     Returns
@@ -139,17 +167,9 @@ def read_images(
     list of Image
         A grey picture that is saved as RGB is grey, if another of the images is.
     """
-    options, opened = Reading(nodata, region, pixel_size), []
-    for path in paths:
-        with open_raster(Path(path)) as raster:
-            values = read_values(raster)
-        opened.append((replace(raster, values=_in_memory(values)), values))
-    counts = [(raster.palette is not None, count_channels(raster, x)) for raster, x in opened]
+    options = Reading(nodata, region, pixel_size, axes, slice_step)
+    rasters = list(map(options.decoded, paths))
+    counts = [(raster.palette is not None, count_channels(raster)) for raster in rasters]
     # A palette of greys serves as grey or as RGB, so it has no say.
     n_channels = min((n for indexed, n in counts if not (indexed and n == 1)), default=1)
-    return [options.image(raster, values, n_channels) for raster, values in opened]
-
-
-def _in_memory(values: np.ndarray) -> Lazy:
-    """In place of a raster's own values, which hold on to the decoder."""
-    return Lazy(values.shape, values.dtype, values.__getitem__)
+    return [options.image(raster, n_channels) for raster in rasters]

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._grid.tiles import Window
 from ._alignment import align, refuse_lossy
+from ._axes import of_mask
 from ._folders import is_shapes, region_of
 from ._formats import open_raster
 from ._image import Image
 from ._pixels import masked_pixels
-from ._raster import Raster
+from ._raster import Box, Raster
 
 
 @contextmanager
-def open_region(region: Any, like: Image) -> Iterator[Callable[[Window], np.ndarray] | None]:
+def open_region(region: Any, like: Image) -> Iterator[Callable[[Any], np.ndarray] | None]:
     """Yield what finds a window's pixels outside the region: a file, or a folder of them."""
     if region is None or like.path is None:
         yield None
@@ -26,19 +29,32 @@ def open_region(region: Any, like: Image) -> Iterator[Callable[[Window], np.ndar
     if is_shapes(path):
         from ._shapes import read_shapes
 
-        shapes = read_shapes(path, like, class_field=None)
-        yield lambda window: shapes.burn(window) < 0
+        shapes = read_shapes(path, _along(like, "YX"), class_field=None)
+        yield lambda window: shapes.burn(window[-2:]) < 0
         return
-    with open_raster(path) as raster:
+    with open_raster(path, partial(of_mask, like=like)) as raster:
         refuse_lossy(raster)
-        aligned = align(raster, like)
-        yield lambda window: aligned(window, lambda values: _inside(raster, values)) < 1
+        aligned = align(raster, _along(like, raster.axes))
+        shared = [axis in raster.axes for axis in like.grid_axes]
+
+        def find_outside(window: Box) -> np.ndarray:
+            inside = aligned(tuple(compress(window, shared)), partial(_inside, raster))
+            return inside[tuple(slice(None) if own else None for own in shared)] < 1
+
+        yield find_outside
+
+
+def _along(like: Image, axes: str) -> Image:
+    """An image's grid along some of its axes: a region is the same all along the others."""
+    sides = {x: n for x, n in zip(like.grid_axes, like.grid_shape, strict=True) if x in axes}
+    blank = np.broadcast_to(0, tuple(sides.values()))
+    return replace(like, pixels=blank, channel_names=None, axes="".join(sides))
 
 
 def _inside(raster: Raster, values: np.ndarray) -> np.ndarray:
     bands, outside = np.ma.getdata(values), masked_pixels(values)
     if raster.has_alpha:
-        bands, outside = bands[:, :, :-1], outside | (bands[:, :, -1] == 0)
+        bands, outside = bands[..., :-1], outside | (bands[..., -1] == 0)
     if raster.palette is not None:
-        outside |= (raster.palette[:, 3] == 0)[bands[:, :, 0].astype(np.uint16)]
-    return (((bands != 0) & (bands == bands)).any(axis=2) & ~outside).astype(np.int16)
+        outside |= (raster.palette[:, 3] == 0)[bands[..., 0].astype(np.uint16)]
+    return (((bands != 0) & (bands == bands)).any(axis=-1) & ~outside).astype(np.int16)

@@ -1,9 +1,10 @@
-"""Segmenting an image that need not fit in memory."""
+"""Segmenting an image or a volume that need not fit in memory."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,19 +24,20 @@ from .._validation.wrappers import split_model
 from ._formats.zarr_writer import TILE, Store
 from ._image import Image
 from ._legend import LabelFormat
-from ._raster import MAX_STREAMED_PIXELS, Lazy
+from ._raster import MAX_STREAMED_PIXELS, Box, Lazy, stacked
 from ._strips import store_by_strips
 
 MAX_CHUNK = 4 * TILE
 CHUNK_ROW_BYTES = 2**27
-MAX_OVERLAY_SIDE = 4096
+SLAB = 32  # slices
 
 
 def _as_dask(array: Lazy) -> da.Array:
     # Dask holds about three rows of chunks, so wide images of many bands get smaller ones.
     row_bytes = int(np.prod(array.shape[1:])) * np.dtype(array.dtype).itemsize
     side = min(max(CHUNK_ROW_BYTES // (TILE * row_bytes + 1), 1) * TILE, MAX_CHUNK)
-    chunks, meta = (side, side, -1)[: array.ndim], np.empty((0,) * array.ndim, array.dtype)
+    chunks = ((side, side, -1) if array.n_axes == 2 else (SLAB, TILE, TILE, -1))[: array.ndim]
+    meta = np.empty((0,) * array.ndim, array.dtype)
     return da.from_array(array, chunks, name=False, asarray=False, fancy=False, meta=meta)
 
 
@@ -54,37 +56,61 @@ def _assembled(array: Lazy, side: int) -> Lazy:
     return Lazy(array.shape, array.dtype, read)
 
 
-def _regridded(array: Any, shape: tuple[int, ...], move: Callable[[Window], np.ndarray]) -> Lazy:
-    moved = Lazy((*shape[:2], *array.shape[2:]), array.dtype, move)
-    reduction = max(np.divide(array.shape[:2], shape[:2]))
-    return moved if reduction <= 1 else _assembled(moved, max(int(MAX_CHUNK / reduction), 1))
+def _slices(volume: Lazy, depth: slice) -> list[Lazy]:
+    """Some slices of a volume, which share the reading of a window: its chunks may be deep."""
+    last: list[Any] = [None, None]
+
+    def read(index: int, window: Window) -> np.ndarray:
+        if last[0] != window:
+            last[:] = window, volume[depth, *window]
+        return last[1][index]
+
+    indices = range(depth.stop - depth.start)
+    return [Lazy(volume.shape[1:], volume.dtype, partial(read, index)) for index in indices]
+
+
+def _regridded(sides: tuple[int, ...], move: Callable[..., Any], array: Any, *others: Any) -> Lazy:
+    """An image, or each slice of a volume, on a grid of ``sides``.
+
+    ``move`` takes a plane of each array, and then gives a window of the result.
+    """
+    if getattr(array, "n_axes", 2) == 2:
+        moved = Lazy(
+            (*sides, *array.shape[2:]), array.dtype, lambda x: move(array, *others, window=x)
+        )
+        reduction = max(np.divide(array.shape[:2], sides))
+        return moved if reduction <= 1 else _assembled(moved, max(int(MAX_CHUNK / reduction), 1))
+
+    def read(window: Box) -> np.ndarray:
+        planes = zip(*(_slices(volume, window[0]) for volume in (array, *others)), strict=True)
+        return stacked([_regridded(sides, move, *each)[window[1:]] for each in planes])
+
+    return Lazy((array.shape[0], *sides, *array.shape[3:]), array.dtype, read, 3)
 
 
 def _conformed(image: Image, segmenter: Any) -> Lazy:
     """What `conform` gives, a window at a time."""
-    name, own = image_name(0), acquisition_of(image)
+    name, own, sides = image_name(0), acquisition_of(image), image.grid_shape[-2:]
     model = Acquisition(*(getattr(segmenter, f"{key}_", None) for key in Acquisition._fields))
-    order, shape = channel_order(own, model, name), model_shape(image.shape, own, model, name)
+    order, shape = channel_order(own, model, name), model_shape(sides, own, model, name)
     if shape[0] * shape[1] > MAX_STREAMED_PIXELS:
         raise ValueError(
             f"{name} would have {shape[0]}x{shape[1]} pixels at the training images' pixel size, "
             f"and the limit is {MAX_STREAMED_PIXELS:,}. Cut it into parts."
         )
 
-    def read(window: Window) -> np.ndarray:
+    def read(window: Box) -> np.ndarray:
         part = image.pixels[window]
-        part = part if order is None else part[:, :, order]
-        if part.shape[2] != segmenter.n_channels_:
+        part = part if order is None else part[..., order]
+        if part.shape[-1] != segmenter.n_channels_:
             raise ValueError(
-                f"{name} has {part.shape[2]} channel(s), but the model was fitted on "
+                f"{name} has {part.shape[-1]} channel(s), but the model was fitted on "
                 f"{segmenter.n_channels_}. Convert the images to the same channels."
             )
         return part
 
-    pixels = Lazy((*image.shape[:2], segmenter.n_channels_), image.dtype, read)
-    if shape == image.shape[:2]:
-        return pixels
-    return _regridded(pixels, shape, partial(resample, pixels, shape))
+    pixels = replace(image.pixels, shape=(*image.grid_shape, segmenter.n_channels_), read=read)
+    return pixels if shape == sides else _regridded(shape, partial(resample, shape=shape), pixels)
 
 
 @contextmanager
@@ -108,23 +134,34 @@ def segment_streamed(
     model: Any,
     image: Image,
     form: LabelFormat,
-    with_probabilities: bool,
+    outputs: list[str],
     stage: Path,
     advance: Callable[[float], None],
 ) -> dict[str, Any]:
-    """Palette indices as ``labels``, and perhaps ``probabilities``: stores in ``stage``."""
-    segmenter = split_model(model)[1]
-    check_image_shape(image.shape, image_name(0))
-    pixels, results = _as_dask(_conformed(image, segmenter)), {}
-    if with_probabilities:
-        bands = results["probabilities"] = distributed.predict(model, pixels, "predict_proba")
-        results["labels"] = bands.map_blocks(form.decide, drop_axis=2, dtype=np.uint8)
-    else:
-        labels = distributed.predict(model, pixels)
-        results["labels"] = labels.map_blocks(form.encode, dtype=np.uint8)
+    """As a segmenter's ``segment``, with stores in ``stage`` as maps, and indices as labels."""
+    segmenter, grid = split_model(model)[1], image.grid_axes
+    check_image_shape(image.shape[-3:], image_name(0))
+    pixels = _as_dask(_conformed(image, segmenter))
+    # Each map is a pass over the tiles, and probabilities tell the labels too.
+    wanted = [name for name in outputs if name != "labels" or "probabilities" not in outputs]
+    options = {"slices": True} if grid != "YX" and getattr(segmenter, "ndim", 2) == 2 else {}
+    maps, judged = dict(distributed.segment(model, pixels, wanted, **options)), {}
+
+    def encode(block: np.ndarray, image_novelty: float) -> np.ndarray:
+        judged["image_novelty"] = image_novelty
+        return form.encode(block) if "labels" in wanted else form.decide(block)
+
+    maps["labels"] = maps[wanted[0]].map_blocks(
+        encode,
+        maps.pop("image_novelty"),
+        drop_axis=[] if "labels" in wanted else [len(grid)],
+        meta=np.empty((0,) * len(grid), np.uint8),
+    )
 
     def store(arrays: dict[str, da.Array], step: str, start: float, end: float) -> dict[str, Any]:
-        stores = {k: Store(stage / f"{step}-{k}", x.shape, x.dtype) for k, x in arrays.items()}
+        stores = {
+            k: Store(stage / f"{step}-{k}", x.shape, x.dtype, grid) for k, x in arrays.items()
+        }
         store_by_strips(
             list(arrays.values()),
             list(stores.values()),
@@ -133,19 +170,17 @@ def segment_streamed(
         return stores
 
     with _threads(segmenter.n_jobs):
-        same_grid = pixels.shape[:2] == image.shape[:2]
-        stores = store(results, "model", 0, 1 if same_grid else 0.9)
+        same_grid = pixels.shape[:-1] == image.grid_shape
+        stores = store(maps, "model", 0, 1 if same_grid else 0.9)
         if same_grid:
-            return stores
-        missing = {"labels": form.missing_index, "probabilities": np.nan}
+            return stores | judged
         for key, staged in stores.items():
-            move = partial(to_input_grid, staged, image.pixels, missing[key])
-            results[key] = _as_dask(_regridded(staged, image.shape, move))
-        return store(results, "input", 0.9, 1)
+            missing = form.missing_index if key == "labels" else np.nan
+            move = partial(to_input_grid, missing_value=missing)
+            maps[key] = _as_dask(_regridded(image.grid_shape[-2:], move, staged, image.pixels))
+        return store(maps, "input", 0.9, 1) | judged
 
 
-def preview(array: Any) -> np.ndarray:
-    """A sliceable array in memory, reduced to `MAX_OVERLAY_SIDE`."""
-    step = -(-max(array.shape[:2]) // MAX_OVERLAY_SIDE)
-    shape = tuple(-(-n // step) for n in array.shape[:2])
-    return _regridded(array, shape, partial(nearest, array, shape))[:, :]
+def reduced(plane: Any, sides: tuple[int, ...]) -> np.ndarray:
+    """A sliceable image or map in memory, on a coarser grid."""
+    return _regridded(sides, partial(nearest, shape=sides), plane)[()]

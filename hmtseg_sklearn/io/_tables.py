@@ -26,26 +26,52 @@ def _cell(value: Any, digits: str) -> Any:
     return _as_text(value) if isinstance(value, str) else value
 
 
+def open_csv(path: Path, mode: str) -> Any:
+    # Excel reads accents rightly only after a byte order mark.
+    return path.open(mode, newline="", encoding="utf-8-sig", errors="backslashreplace")
+
+
+def cells(table: Table) -> dict[str, list[Any]]:
+    """A table as it is written."""
+    return {
+        _as_text(str(name)): [
+            _cell(value, ".6f" if name == "share" else ".10g")
+            for value in np.asarray(table[name], object).tolist()
+        ]
+        for name in table
+    }
+
+
 @contextmanager
 def appending(path: Path) -> Iterator[Callable[[Table], None]]:
-    """Yield what adds a table's rows to a file, under the header of the first."""
-    # Excel reads accents rightly only after a byte order mark.
-    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
-        writer = csv.writer(file)
-        header: list[str] = []
+    """Yield what adds a table's rows to a file. Rows are blank in the columns that they lack."""
+    header: list[str] = []
 
-        def append(table: Table) -> None:
-            if not header:
-                header.extend(table)
-                writer.writerow([_as_text(str(name)) for name in header])
-            columns = [
-                [_cell(value, ".6f" if name == "share" else ".10g") for value in values]
-                for name in header
-                for values in [np.asarray(table[name], object).tolist()]
-            ]
-            writer.writerows(zip(*columns, strict=True))
+    def append(table: Table) -> None:
+        columns = cells(table)
+        if not set(columns) <= set(header):
+            names = list(columns)
+            for place, name in enumerate(names):
+                if name not in header:
+                    header.insert(header.index(names[place - 1]) + 1 if place else 0, name)
+            _rewrite(path, header)
+        with open_csv(path, "a") as file:
+            n_rows = len(next(iter(columns.values()), ()))
+            ordered = [columns.get(name, [""] * n_rows) for name in header]
+            csv.writer(file).writerows(zip(*ordered, strict=True))
 
-        yield append
+    open_csv(path, "w").close()
+    yield append
+
+
+def _rewrite(path: Path, header: list[str]) -> None:
+    """Put the rows so far under a wider header, as when a volume follows images."""
+    earlier = path.replace(f"{path}.narrower")
+    with open_csv(earlier, "r") as source, open_csv(path, "w") as file:
+        writer = csv.DictWriter(file, header)
+        writer.writeheader()
+        writer.writerows(csv.DictReader(source))
+    earlier.unlink()
 
 
 def write_table(path: File, table: Table, *, overwrite: bool = False) -> None:

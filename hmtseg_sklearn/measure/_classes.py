@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation.resampling import blocks
-from ._codes import check_labels, encode
+from ._codes import check_labels, encode, parts
 from ._scale import scale_of
 
 
@@ -19,11 +18,11 @@ def class_table(
     unit: str | None = None,
     ignore_label: Any = "auto",
 ) -> dict[str, np.ndarray]:
-    """Each class's pixels, share and area, leaving out missing pixels.
+    """Each class's pixels, share and area or volume, leaving out missing pixels.
 
     Parameters
     ----------
-    labels : array of shape (H, W)
+    labels : array of shape (H, W) or (D, H, W)
         It is read in parts, so it may be a Zarr or Dask array larger than memory.
     like : io.Image, optional
         The image, for its pixel size or place on the map, and its missing pixels.
@@ -31,6 +30,7 @@ def class_table(
         Classes that get a row even if they are absent, such as a model's ``classes_``.
     unit : {"nm", "um", "mm", "cm", "m", "km", "ha", "px"}, optional
         By default true m² on the ground, µm² in other calibrated images, and else pixels.
+        A volume is in µm³ if it has both a pixel size and a slice step.
     ignore_label : label, "auto" or None, default="auto"
         A label to leave out. As in the estimators, so are -1 and ``""`` unless it is None.
 
@@ -38,6 +38,7 @@ def class_table(
     -------
     dict of ndarray
         The columns ``class``, ``pixels``, ``share``, ``area`` and ``unit``, sorted by class.
+        A volume has ``volume`` in place of ``area``.
 
     Examples
     --------
@@ -51,7 +52,7 @@ def class_table(
     scale = scale_of(like, labels.shape, unit)
     totals: dict[Any, np.ndarray] = defaultdict(lambda: np.zeros(2))
     totals.update((label, np.zeros(2)) for label in np.asarray(list(classes)).tolist())
-    for window in blocks(labels.shape):
+    for window in parts(labels.shape):
         found, codes = encode(labels, like, ignore_label, window)
         counts = np.bincount(codes.ravel(), minlength=len(found) + 1)
         sums = np.stack([counts, scale.areas(codes, counts, window)], axis=1)
@@ -63,6 +64,6 @@ def class_table(
         "class": np.array(ordered),
         "pixels": pixels.astype(np.int64),
         "share": pixels / (pixels.sum() or np.nan),
-        "area": areas * scale.area_factor,
+        scale.quantity: areas * scale.area_factor,
         "unit": np.full(len(ordered), scale.unit),
     }

@@ -5,31 +5,48 @@ from typing import Any
 import numpy as np
 
 from .._grid.missing import missing_pixels
-from .._grid.tiles import Window
 from .._validation.images import FromFile
+from .._validation.resampling import blocks
 from .._validation.targets import check_targets
 
+SLAB = 16, 512  # the depth and side of the parts that a volume is read in
 
-def check_labels(labels: Any, like: Any) -> Any:
-    """An ``(H, W)`` array, in memory or not, of the size of ``like``."""
-    labels = labels if hasattr(labels, "shape") else np.asarray(labels)
-    if len(labels.shape) != 2 or 0 in labels.shape:
-        raise ValueError(
-            f"labels has shape {labels.shape}, but must be one (H, W) map. predict gives one for "
-            "each image: write [labels] = model.predict([image])."
-        )
+
+def check_labels(labels: Any, like: Any, series: bool = False) -> Any:
+    """A map or a volume, in memory or not, of the size of ``like``; or a ``series`` of them."""
     if like is not None and not hasattr(like, "shape"):
         raise ValueError(f"like must be an image from read_image, not {type(like).__name__}.")
-    if like is not None and like.shape[:2] != labels.shape:
+    axes = getattr(like, "grid_axes", "")
+    listed = not hasattr(labels, "shape")
+    labels = np.asarray(labels) if listed else labels
+    shape = tuple(labels.shape)
+    if "T" in axes and not series:
+        raise ValueError("The image is a series. Measure each of its frames() with its labels.")
+    is_stack = len(shape) == len(axes) or (len(shape) == 3 and shape[0] > 1 and not listed)
+    if not (len(shape) == 2 or is_stack) or len(shape) < 2 or 0 in shape:
         raise ValueError(
-            f"labels has shape {labels.shape}, but the image has {like.shape[:2]}. Pass the image "
-            "that was segmented as like."
+            f"labels has shape {shape}, but must be one (H, W) map or (D, H, W) volume. predict "
+            "gives one for each image: write [labels] = model.predict([image])."
+        )
+    if like is not None and (grid := like.shape[: len(axes or shape)]) != shape:
+        raise ValueError(
+            f"labels has shape {shape}, but the image has {grid}. Pass the image that was "
+            "segmented as like."
         )
     return labels
 
 
+def parts(shape: tuple[int, ...]) -> list[Any]:
+    """Windows that cover a map or a volume once, so that work on it needs little memory."""
+    if len(shape) == 2:
+        return blocks(shape)
+    depth, side = SLAB
+    slabs = [slice(top, top + depth) for top in range(0, shape[0], depth)]
+    return [(slab, *window) for slab in slabs for window in blocks(shape[1:], side)]
+
+
 def encode(
-    labels: Any, like: Any, ignore_label: Any, window: Window
+    labels: Any, like: Any, ignore_label: Any, window: Any = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     """The classes in a window, and a map of their places from 1, with 0 where there is none."""
     part = labels[window]
@@ -37,7 +54,8 @@ def encode(
     pixels = like.pixels if isinstance(like, FromFile) else like
     # The image knows which pixels are missing, whatever label the model gives those.
     if isinstance(pixels, np.ndarray):
-        missing = missing_pixels(np.atleast_3d(pixels[window]))
+        under = pixels[window]
+        missing = missing_pixels(under if under.ndim > part.ndim else under[..., None])
         part = part if missing is None else np.ma.masked_where(missing, part)
-    targets = check_targets([part], [part.shape], ignore_label)
+    targets = check_targets([part], [part.shape], ignore_label, ndim=None)
     return targets.classes, (targets.codes[0] + 1).astype(np.uint8)

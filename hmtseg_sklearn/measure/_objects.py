@@ -1,13 +1,13 @@
 """The connected regions of each class, and their sizes and shapes."""
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._validation.parameters import check_number
-from .._validation.resampling import blocks, whole
 from .._validation.wording import setting
-from ._codes import check_labels, encode
+from ._codes import check_labels, encode, parts
 from ._scale import Scale, scale_of
 
 MAX_PIXELS = 2**27
@@ -17,7 +17,7 @@ MAX_OBJECTS = 1_000_000
 class Objects(NamedTuple):
     """What `find_objects` gives."""
 
-    numbers: np.ndarray  # (H, W) int32: each pixel's object, from 1, or 0 for none
+    numbers: np.ndarray  # int32: each pixel's object, from 1, or 0 for none
     table: dict[str, np.ndarray]
 
 
@@ -27,12 +27,12 @@ def check_object_limit(shape: tuple[int, ...]) -> None:
     Parameters
     ----------
     shape : tuple of int
-        The image's. The limit is ``2**27`` pixels.
+        That of its labels. The limit is ``2**27`` pixels.
     """
-    if shape[0] * shape[1] > MAX_PIXELS:
+    if prod(shape) > MAX_PIXELS:
         raise ValueError(
-            f"The image has {shape[0]}x{shape[1]} pixels, and the limit for objects and polygons "
-            f"is {MAX_PIXELS:,}. Cut it into parts; shares have no such limit."
+            f"The image has {'x'.join(map(str, shape))} pixels, and the limit for objects and "
+            f"polygons is {MAX_PIXELS:,}. Cut it into parts; shares have no such limit."
         )
 
 
@@ -48,7 +48,7 @@ def object_table(
 
     Parameters
     ----------
-    labels : array of shape (H, W)
+    labels : array of shape (H, W) or (D, H, W)
         Of at most ``2**27`` pixels, and a million objects.
     like : io.Image, optional
         The image, for its pixel size or place on the map, and its missing pixels.
@@ -64,7 +64,9 @@ def object_table(
         ``centroid_y`` (on the map, or from the upper left corner), ``centroid_row``,
         ``centroid_column``, ``equivalent_diameter``, ``major_axis_length``,
         ``minor_axis_length``, ``orientation`` (degrees anticlockwise from the horizontal, as the
-        image is shown) and ``touches_edge`` (of the image, or of missing pixels).
+        image is shown) and ``touches_edge`` (of the image, or of missing pixels). A volume has
+        ``volume`` in place of ``area``, adds ``centroid_z``, ``centroid_slice`` and
+        ``intermediate_axis_length``, and has no ``orientation``.
 
     Examples
     --------
@@ -94,7 +96,7 @@ def find_objects(
 
     Returns
     -------
-    numbers : ndarray of shape (H, W)
+    numbers : ndarray of the shape of ``labels``
         Each pixel's ``object``, or 0 for none.
     table : dict of ndarray
     """
@@ -102,29 +104,23 @@ def find_objects(
     check_object_limit(labels.shape)
     check_number("min_size", min_size, 0, 2**40, whole=True)
     scale = scale_of(like, labels.shape, unit)
-    classes, codes = encode(labels, like, ignore_label, whole(labels.shape))
+    classes, codes = encode(labels, like, ignore_label)
     numbers, owners, pixels = _number(codes, min_size)
     areas = np.zeros(len(pixels))
-    for window in blocks(codes.shape):
+    for window in parts(codes.shape):
         counts = np.bincount(numbers[window].ravel(), minlength=len(areas))
         areas += scale.areas(numbers[window], counts, window)
     # A class that is ignored is background, and does not cut objects off as missing pixels do.
     if ignore_label is not None and ignore_label != "auto":
-        codes = encode(labels, like, "auto", whole(labels.shape))[1]
-    rows, columns, covariances = _moments(numbers)
-    x, y = scale.positions(rows, columns)
+        codes = encode(labels, like, "auto")[1]
+    describe = _in_plane if numbers.ndim == 2 else _in_space
     table = {
         "class": classes[owners[1:] - 1],
         "object": np.arange(1, len(pixels)),
-        "area": areas[1:] * scale.area_factor,
-        "unit": np.full(len(rows), scale.unit),
+        scale.quantity: areas[1:] * scale.area_factor,
+        "unit": np.full(len(pixels) - 1, scale.unit),
         "pixels": pixels[1:],
-        "centroid_x": x,
-        "centroid_y": y,
-        "centroid_row": rows,
-        "centroid_column": columns,
-        "equivalent_diameter": np.sqrt(4 * areas[1:] / np.pi),
-        **_ellipses(covariances, scale, rows, columns),
+        **describe(*_moments(numbers), areas[1:], scale),
         "touches_edge": np.bincount(numbers[_rim(codes)], minlength=len(pixels))[1:] > 0,
     }
     return Objects(numbers, table)
@@ -134,9 +130,9 @@ def _number(codes: np.ndarray, min_size: int) -> tuple[np.ndarray, np.ndarray, n
     """Number the objects by class, then from the top. Also gives each one's code and pixels."""
     from skimage.measure import label
 
-    found, n_found = label(codes, connectivity=2, return_num=True)
+    found, n_found = label(codes, connectivity=codes.ndim, return_num=True)
     owners, pixels = np.zeros(n_found + 1, np.uint8), np.zeros(n_found + 1, np.int64)
-    for window in blocks(codes.shape):
+    for window in parts(codes.shape):
         owners[found[window]] = codes[window]
         np.add.at(pixels, found[window].ravel(), 1)
     kept = np.flatnonzero(pixels[1:] >= min_size) + 1
@@ -151,38 +147,66 @@ def _number(codes: np.ndarray, min_size: int) -> tuple[np.ndarray, np.ndarray, n
     return renumbered[found], owners[kept].astype(int), pixels[kept]
 
 
-def _moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each object's mean row and column, and the covariance of its (column, row)."""
+def _moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of each object's (column, row) or (column, row, slice)."""
     from skimage.measure import regionprops
 
-    regions = regionprops(numbers, cache=False)
-    corners = np.reshape([region.bbox[:2] for region in regions], (-1, 2))
-    moments = np.reshape([region.moments for region in regions], (-1, 4, 4))
-    moments = moments / moments[:, :1, :1]
-    means = moments[:, [0, 1], [1, 0]]
-    squares = moments[:, [[0, 1], [1, 2]], [[2, 1], [1, 0]]]
-    covariances = squares - means[:, :, None] * means[:, None, :]
-    return corners[:, 0] + means[:, 1], corners[:, 1] + means[:, 0], covariances
+    regions, ndim = regionprops(numbers, cache=False), numbers.ndim
+    corners = np.reshape([region.bbox[:ndim] for region in regions], (-1, ndim))
+    moments = np.reshape([region.moments for region in regions], (-1, *[4] * ndim))
+    moments = moments / moments[:, *[slice(1)] * ndim]
+    orders = np.eye(ndim, dtype=int)[::-1]
+    means, squares = moments[:, *orders], moments[:, *(orders[:, None] + orders[:, :, None])]
+    return corners[:, ::-1] + means, squares - means[:, :, None] * means[:, None, :]
 
 
-def _ellipses(
-    covariances: np.ndarray, scale: Scale, rows: np.ndarray, columns: np.ndarray
+def _in_plane(
+    means: np.ndarray, covariances: np.ndarray, areas: np.ndarray, scale: Scale
 ) -> dict[str, np.ndarray]:
-    """The ellipses with the objects' second moments, allowing for pixels that are not square."""
+    """Places, and the ellipses with the same second moments, for pixels of any proportions."""
+    columns, rows = means.T
+    x, y = scale.positions(rows, columns)
     frames = scale.frames(rows, columns)
     spreads = frames @ covariances @ frames.swapaxes(1, 2)
     minor, major = 4 * np.sqrt(np.linalg.eigvalsh(spreads).clip(0)).T
     # Rows run downward, hence the sign.
     angles = np.arctan2(0 - 2 * spreads[:, 0, 1], spreads[:, 0, 0] - spreads[:, 1, 1]) / 2
     return {
+        "centroid_x": x,
+        "centroid_y": y,
+        "centroid_row": rows,
+        "centroid_column": columns,
+        "equivalent_diameter": np.sqrt(4 * areas / np.pi),
         "major_axis_length": major,
         "minor_axis_length": minor,
         "orientation": np.degrees(angles),
     }
 
 
+def _in_space(
+    means: np.ndarray, covariances: np.ndarray, volumes: np.ndarray, scale: Scale
+) -> dict[str, np.ndarray]:
+    """Places, and the ellipsoids with the same second moments."""
+    x, y, z = ((means + 0.5) * scale.sides).T
+    spreads = covariances * np.outer(scale.sides, scale.sides)
+    minor, intermediate, major = np.sqrt(20 * np.linalg.eigvalsh(spreads).clip(0)).T
+    return {
+        "centroid_x": x,
+        "centroid_y": y,
+        "centroid_z": z,
+        "centroid_slice": means[:, 2],
+        "centroid_row": means[:, 1],
+        "centroid_column": means[:, 0],
+        "equivalent_diameter": np.cbrt(6 * volumes / np.pi),
+        "major_axis_length": major,
+        "intermediate_axis_length": intermediate,
+        "minor_axis_length": minor,
+    }
+
+
 def _rim(codes: np.ndarray) -> np.ndarray:
     """The pixels that have the image's edge, or a missing pixel, beside them."""
     outside = np.pad(codes == 0, 1, constant_values=True)
-    rows = outside[:-2] | outside[1:-1] | outside[2:]
-    return (rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]) & (codes != 0)
+    for _ in range(codes.ndim):
+        outside = np.moveaxis(outside[:-2] | outside[1:-1] | outside[2:], 0, -1)
+    return outside & (codes != 0)

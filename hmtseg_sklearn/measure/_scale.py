@@ -21,9 +21,19 @@ class Scale(NamedTuple):
 
     metrics: np.ndarray  # (n, m, 2, 2), as `ground_metric`, in the unit of length
     shape: tuple[int, ...]
-    unit: str  # of area
+    unit: str  # of area or volume
     area_factor: float = 1.0  # from the square of the unit of length
     transform: Any = None
+    thickness: float = 1.0  # of a volume's slices
+
+    @property
+    def quantity(self) -> str:
+        return "area" if len(self.shape) == 2 else "volume"
+
+    @property
+    def sides(self) -> np.ndarray:
+        """Of a pixel or voxel that is not on a map: across, down and deep."""
+        return np.append(np.sqrt(np.diag(self.metrics[0, 0])), self.thickness)[: len(self.shape)]
 
     def _weights(self, axis: int, places: np.ndarray) -> np.ndarray:
         """Linear interpolation from the nodes: ``(len(places), n_nodes)``."""
@@ -32,10 +42,10 @@ class Scale(NamedTuple):
         return (1 - np.abs(between[:, None] - np.arange(n_nodes))).clip(0)
 
     def areas(self, codes: np.ndarray, counts: np.ndarray, window: Window) -> np.ndarray:
-        """The area of each code in a window, given its count, in the squared unit of length."""
+        """The area or volume of each code in a window, given its count, by the unit of length."""
         nodes = np.sqrt(np.linalg.det(self.metrics).clip(0))
         if nodes.size == 1:
-            return counts * nodes.item()
+            return counts * (nodes.item() * self.thickness)
         down, across = (self._weights(axis, np.r_[part]) for axis, part in enumerate(window))
         return np.bincount(codes.ravel(), (down @ nodes @ across.T).ravel(), len(counts))
 
@@ -53,7 +63,7 @@ class Scale(NamedTuple):
         """x and y on the map or, without one, from the image's upper left corner."""
         if self.transform is not None:
             return to_map(self.transform, rows + 0.5, columns + 0.5)
-        width, height = np.sqrt(np.diag(self.metrics[0, 0]))
+        width, height = self.sides
         return (columns + 0.5) * width, (rows + 0.5) * height
 
 
@@ -62,6 +72,8 @@ def scale_of(like: Any, shape: tuple[int, ...], unit: str | None) -> Scale:
     unit = unit.replace("µ", "u").replace("μ", "u") if isinstance(unit, str) else unit
     check_choice("unit", unit, (None, *UNITS))
     crs, transform, size = (getattr(like, key, None) for key in ("crs", "transform", "pixel_size"))
+    if len(shape) == 3:
+        return _of_volume(shape, size, getattr(like, "slice_step", None), unit)
     on_ground = central_size(crs, transform, shape) if crs and transform else None
     if unit == "px" or not (unit or size or on_ground):
         return Scale(np.eye(2)[None, None], shape, "px", transform=transform)
@@ -79,6 +91,22 @@ def scale_of(like: Any, shape: tuple[int, ...], unit: str | None) -> Scale:
     if unit == "ha":
         return Scale(metrics, shape, "ha", 1e-4, transform)
     return Scale(metrics, shape, f"{unit.replace('u', 'µ')}²", transform=transform)
+
+
+def _of_volume(shape: tuple[int, ...], size: Any, step: float | None, unit: str | None) -> Scale:
+    if unit == "px" or not (unit or (size and step)):
+        return Scale(np.eye(2)[None, None], shape, "px")
+    if unit == "ha":
+        raise ValueError(f"A volume has no hectares. Give a length as the {setting('unit')}.")
+    unit = unit or "um"
+    if not (size and step):
+        lacking = "slice_step" if size else "pixel_size"
+        raise ValueError(
+            f"The volume has no {lacking.replace('_', ' ')}, so it cannot be measured in {unit}. "
+            f"Read it with {setting(lacking)}, or leave {setting('unit')} out."
+        )
+    metrics = np.diag(np.square(size[::-1]))[None, None] / _METRES[unit] ** 2
+    return Scale(metrics, shape, f"{unit.replace('u', 'µ')}³", thickness=step / _METRES[unit])
 
 
 def _on_the_ground(

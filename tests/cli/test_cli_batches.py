@@ -47,7 +47,7 @@ def test_progress_errors_and_cancelling(scene, streams):
         scene.segmenter, "in", "part", cancel=lambda: len(shares) > 4, **options
     )
     assert report.cancelled
-    assert files_in("part") == ["a.png", "shares.csv"]
+    assert files_in("part") == ["a.png", "images.csv", "shares.csv"]
     assert {row["image"] for row in read_table("part/shares.csv")} == {"a.png"}
 
 

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from hmtseg_sklearn import BoundaryRefinementSegmenter, HaarTransformer, metrics
 from hmtseg_sklearn._cli import main, tuning
 from hmtseg_sklearn.datasets import load_textures
-from hmtseg_sklearn.io import _batch
+from hmtseg_sklearn.io import _job
 from tests.files import read_table, save
 
 posix_names = pytest.mark.skipif(sys.platform == "win32", reason="Windows forbids < in a name")
@@ -178,7 +178,7 @@ def test_a_write_that_fails_halfway_keeps_the_earlier_file(hmtseg, refused, scen
     save("a.png", scene.image)
     command = ("predict", scene.model, "a.png", "-o", "out", "--overwrite", "--probabilities")
     hmtseg(*command)
-    monkeypatch.setattr(_batch, "put_labels", fill_disk)
+    monkeypatch.setattr(_job, "put_labels", fill_disk)
     assert "No space" in refused(*command)
 
 

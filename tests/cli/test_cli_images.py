@@ -90,7 +90,7 @@ def test_every_way_to_save_a_grey_image_gives_pythons_labels(hmtseg, scene):
     for junk in (".DS_Store", "Thumbs.db", "notes.txt", "._rgba.png"):
         Path("in", junk).write_text("not an image")
     hmtseg("predict", scene.model, "in", "-o", "out", "--jobs", 1)
-    assert sorted(path.stem for path in Path("out").iterdir()) == stems
+    assert sorted(path.stem for path in Path("out").iterdir()) == sorted([*stems, "images"])
     for stem in stems:
         assert_array_equal(Image.open(f"out/{stem}.png"), scene.labels, stem)
 
@@ -186,12 +186,11 @@ def test_a_streamed_image_that_fails_leaves_nothing(refused, scene, streams):
         assert message in line
 
 
-@pytest.mark.parametrize("kind", ["pillow", "tifffile", "fiji", "sizes", "animation"])
-def test_several_pages_are_refused(refused, scene, kind):
+@pytest.mark.parametrize("kind", ["pillow", "tifffile", "sizes", "animation"])
+def test_pages_that_are_not_known_to_be_a_stack_are_refused(refused, scene, kind):
     first, name = Image.fromarray(scene.image), "a.png" if kind == "animation" else "a.tif"
-    if kind in ("tifffile", "fiji"):
-        options = {"imagej": True, "metadata": {"axes": "ZYX"}} if kind == "fiji" else {}
-        tifffile.imwrite(name, np.stack([scene.image] * 5), **options)
+    if kind == "tifffile":
+        tifffile.imwrite(name, np.stack([scene.image] * 5))
     else:
         second = first.crop((0, 0, 70, 33)) if kind == "sizes" else ImageOps.flip(first)
         first.save(name, save_all=True, append_images=[second])
@@ -206,7 +205,12 @@ def test_a_corrupt_file_is_named_and_the_rest_is_done(refused, scene, name, n_by
         pillow(Path("in", path), scene.image)
     Path("in", name).write_bytes(Path("in", name).read_bytes()[:n_bytes])
     assert name in refused("predict", scene.model, "in", "-o", "out", "--shares", partly=True)
-    assert sorted(path.name for path in Path("out").iterdir()) == ["a.png", "c.png", "shares.csv"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "a.png",
+        "c.png",
+        "images.csv",
+        "shares.csv",
+    ]
 
 
 def test_a_header_past_the_limit_is_refused(refused, scene):

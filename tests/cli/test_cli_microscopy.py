@@ -111,7 +111,7 @@ def test_named_channels_are_matched(hmtseg, refused, scene, streams, tile):
     assert "--as-is" in line
     hmtseg("predict", "model", "b.tif", "-o", "out")
     hmtseg("predict", "model", "c.tif", "-o", "out", "--as-is")
-    for path in Path("out").iterdir():
+    for path in ("out/b.tif", "out/c.tif") if tile else ("out/b.png", "out/c.png"):
         assert_array_equal(Image.open(path), joblib.load("model").predict([bands])[0])
 
 

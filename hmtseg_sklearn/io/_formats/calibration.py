@@ -1,4 +1,4 @@
-"""The pixel sizes and channel names that microscopes record."""
+"""The pixel sizes, steps between slices and frames, and channel names that microscopes record."""
 
 import re
 from typing import Any
@@ -16,6 +16,7 @@ _METRES = {
     **dict.fromkeys(["m", "meter"], 1.0),
     **dict.fromkeys(["km", "kilometer"], 1e3),
 }
+_SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0, "hr": 3600.0}
 INCH = 0.0254
 # Fiji and Bio-Formats turn the dots per inch of a screen or a printer into a calibration.
 COMMON_DPI = (72, 96, 150, 300, 600, 1200)
@@ -36,6 +37,10 @@ def pixel_size(down: float, across: float) -> tuple[float, float] | None:
     if not (0 < down < np.inf and 0 < across < np.inf):
         return None
     return None if np.isclose(INCH / across, COMMON_DPI, rtol=3e-4).any() else (down, across)
+
+
+def positive(value: float) -> float | None:
+    return value if 0 < value < np.inf else None
 
 
 def _ome_pixels(tiff: Any) -> Any:
@@ -71,3 +76,26 @@ def tiff_pixel_size(tiff: Any, page: Any) -> tuple[float, float] | None:
         return pixel_size(*[in_metres(found[1], "µm")] * 2)
     metres = {2: INCH, 3: 1e-2}.get(page.resolutionunit, np.nan)
     return pixel_size(down * metres, across * metres) if across * metres < FINEST_SCAN else None
+
+
+def tiff_slice_step(tiff: Any) -> float | None:
+    """Metres between slices."""
+    if (pixels := _ome_pixels(tiff)) is not None:
+        return positive(
+            in_metres(pixels.get("PhysicalSizeZ"), pixels.get("PhysicalSizeZUnit", "µm"))
+        )
+    fiji = tiff.imagej_metadata or {}
+    # Fiji leaves out a spacing of 1, and ignores the sign of one that is negative.
+    spacing = fiji.get("spacing", 1 if fiji.get("slices", 1) > 1 else None)
+    return positive(abs(in_metres(spacing, fiji.get("zunit", fiji.get("unit")))))
+
+
+def tiff_frame_step(tiff: Any) -> float | None:
+    """Seconds between frames."""
+    pixels = _ome_pixels(tiff)
+    found = tiff.imagej_metadata or {} if pixels is None else pixels
+    keys = ("finterval", "tunit") if pixels is None else ("TimeIncrement", "TimeIncrementUnit")
+    try:
+        return positive(float(found.get(keys[0], 0)) * _SECONDS.get(found.get(keys[1], "s"), 0))
+    except ValueError:
+        return None

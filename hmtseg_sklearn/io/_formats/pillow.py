@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageMode, PngImagePlugin
 
 from .._image import is_placed
 from .._legend import LabelFormat
-from .._raster import NOTES_KEY, Lazy, Raster, Refused, arranged, check_planes, check_size, turned
+from .._raster import NOTES_KEY, Lazy, Raster, Refused, arranged, check_size, turned
 from . import gdal
 
 _DRIVERS = {"PNG": "PNG", "JPEG": "JPEG", "BMP": "BMP", "GIF": "GIF", "WEBP": "WEBP", "PPM": "PNM"}
@@ -59,11 +59,11 @@ def decoded(picture: Any) -> Lazy:
 
 def open_picture(path: Path, start: bytes, stack: ExitStack, glance: bool) -> Raster:
     picture = stack.enter_context(_identify(path, start))
-    check_size((picture.height, picture.width), streamed=False)
+    check_size((picture.height, picture.width, 1), streamed=False)
     # The later frames of an MPO, which is what phones save as JPEG, are previews.
     kind = "JPEG" if picture.format == "MPO" else picture.format
-    if kind != "JPEG":
-        check_planes((getattr(picture, "n_frames", 1), *picture.size[::-1]), "IYX")
+    if kind != "JPEG" and (n_frames := getattr(picture, "n_frames", 1)) > 1:
+        raise Refused(f"is an animation of {n_frames} pages. Save it as a TIFF stack.")
     raster = Raster(path, decoded(picture), has_alpha=picture.mode in ("LA", "RGBA"))
     raster.lossy = kind == "JPEG" or (kind == "WEBP" and _is_lossy_webp(path))
     # What Pillow would rescale, cut to 8 bits or leave opaque, GDAL gives as it is stored.
