@@ -58,3 +58,13 @@ def test_scribbles_follow_thin_classes():
     scribbles = make_scribbles(truth, width=3, random_state=0)
     assert ((scribbles == truth) | (scribbles == -1)).all()
     assert 150 < np.count_nonzero(scribbles == 1) < truth.sum() / 4
+
+
+def test_a_volume_is_painted_on_a_few_slices_that_show_every_class():
+    truth = np.indices((12, 40, 40))[2] // 20
+    truth[0, 10:30, 10:30] = 2
+    scribbles = make_scribbles(truth, random_state=0)
+    painted = scribbles >= 0
+    assert np.flatnonzero(painted.any(axis=(1, 2))).tolist() == [0, 2, 6, 10]
+    assert np.array_equal(scribbles[painted], truth[painted])
+    assert set(scribbles[painted].tolist()) == {0, 1, 2}

@@ -122,3 +122,44 @@ def test_bad_input_is_refused(measure):
     ]:
         with pytest.raises(ValueError, match=message):
             measure(*arguments, **options)
+
+
+def test_volumes_and_their_objects_are_as_scikit_image_measures_them():
+    noise = np.random.default_rng(0).normal(size=(20, 30, 40))
+    labels = (ndimage.gaussian_filter(noise, 1.5) > 0.1).astype(int)
+    like = Image(noise, pixel_size=(5e-7, 2.5e-7), axes="ZYX", slice_step=2e-6)
+    table = object_table(labels, like, ignore_label=0)
+    keys = ["area", "centroid", "equivalent_diameter_area", "axis_major_length", "bbox"]
+    expected = regionprops_table(label(labels), properties=keys, spacing=(2, 0.5, 0.25))
+    assert len(table["volume"]) > 10 and set(table["unit"]) == {"µm³"}
+    assert_allclose(table["volume"], expected["area"])
+    assert_allclose(table["equivalent_diameter"], expected["equivalent_diameter_area"])
+    assert_allclose(table["major_axis_length"], expected["axis_major_length"], atol=1e-5)
+    for axis, (name, side) in enumerate(zip("zyx", (2, 0.5, 0.25), strict=True)):
+        assert_allclose(table[f"centroid_{name}"], expected[f"centroid-{axis}"] + side / 2)
+    ends = np.transpose([expected[f"bbox-{n}"] for n in range(6)])
+    assert_array_equal(table["touches_edge"], (ends == (0, 0, 0, *labels.shape)).any(axis=1))
+    classes = class_table(da.from_array(labels, 7), like, unit="nm")
+    assert_allclose(classes["volume"], np.bincount(labels.ravel()) * 2.5e8)
+
+
+def test_an_ellipsoid_has_its_axes():
+    table = object_table(draw.ellipsoid(8, 20, 13), ignore_label=False)
+    lengths = [table[f"{name}_axis_length"].item() for name in ("major", "intermediate", "minor")]
+    assert lengths == pytest.approx([40, 26, 16], rel=0.02)
+    assert (table["unit"].item(), table["touches_edge"].item()) == ("px", False)
+
+
+def test_a_volume_needs_all_its_sides_and_leaves_out_missing_voxels():
+    labels, pixels = np.ones((3, 4, 5), int), np.zeros((3, 4, 5))
+    pixels[1] = np.nan
+    like = Image(pixels, pixel_size=1e-6, axes="ZYX")
+    assert object_table(labels, like)["volume"].tolist() == [20, 20]
+    assert class_table(labels, like)["unit"].tolist() == ["px"]
+    for image, unit, message in [
+        (like, "um", "slice_step"),
+        (like, "ha", "hectares"),
+        (Image(pixels, axes="TYX"), None, "frames"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            class_table(labels, image, unit=unit)

@@ -153,3 +153,17 @@ def test_log_loss_is_scikit_learns_with_balanced_classes():
     expected = log_loss(truth[known], chances[known], sample_weight=weights)
     assert metrics.log_loss(truth, chances, [2, 5, 7]) == pytest.approx(expected)
     assert metrics.log_loss([[9]], [[[0.5, 0.5]]], [0, 1]) == pytest.approx(np.log(1e6))
+
+
+def test_a_volume_has_boundaries_between_its_slices():
+    depth = np.indices((6, 4, 5))[0]
+    truth, labels = depth >= 3, depth >= 4
+    assert metrics.mean_iou([truth], [labels]) == pytest.approx((3 / 4 + 2 / 3) / 2)
+    assert metrics.boundary_recall([truth], [labels]) == 0.5
+    assert metrics.boundary_precision([truth], [labels], tolerance=1) == 1
+    assert metrics.pixel_accuracy([truth, True], [labels, labels[5]]) == 6 / 7
+    chances = np.where(labels[..., None], [0.2, 0.8], [0.8, 0.2])
+    expected = -(5 * np.log(0.8) + np.log(0.2)) / 6
+    assert metrics.log_loss([truth], [chances], [False, True]) == pytest.approx(expected)
+    error = metrics.expected_calibration_error([truth], [chances], [False, True])
+    assert error == pytest.approx(5 / 6 - 0.8)

@@ -13,7 +13,7 @@ from sklearn.model_selection import (
 from hmtseg_sklearn import BoundaryRefinementSegmenter
 from hmtseg_sklearn.datasets import load_sample_mosaic, make_scribbles
 from hmtseg_sklearn.metrics import mean_iou_scorer, neg_log_loss_scorer
-from hmtseg_sklearn.model_selection import block_folds, patch_folds
+from hmtseg_sklearn.model_selection import block_folds, clear_winner, patch_folds
 
 
 @pytest.fixture(scope="module")
@@ -119,3 +119,34 @@ def test_log_loss_tells_apart_models_that_get_every_stroke_right(sample):
     search = GridSearchCV(segmenter, grid, scoring=neg_log_loss_scorer, cv=cv, refit=False)
     scores = search.fit(X, y).cv_results_["mean_test_score"]
     assert (scores < 0).all() and scores[0] != scores[1]
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_a_volumes_labels_are_dealt_apart_in_all_three_directions(dense):
+    truth = np.indices((24, 48, 48))[2] // 24
+    mask = truth if dense else make_scribbles(truth, random_state=0)
+    volume = np.zeros(truth.shape)
+    X, y, cv = block_folds([volume], [mask], gap=2)
+    assert len(cv) == 3 and all(x is volume for x in X)
+    held = [~part.mask for part in y]
+    for own, part in zip(held, y, strict=True):
+        assert set(part.compressed().tolist()) == {0, 1}
+        assert np.array_equal(part.compressed(), truth[own])
+        assert np.array_equal(ndimage.maximum_filter(own, 5) * sum(held), own)
+    assert dense or np.array_equal(sum(held), mask >= 0)
+
+
+def test_only_a_steady_and_real_gain_displaces_the_first_candidate():
+    base = np.array([-0.9, -0.2, -0.5])
+    for gains, wins in [
+        ([0.1, 0.12, 0.09], True),
+        ([0.5, 0.5, -0.01], False),
+        ([0.01, 0.01, 0.01], False),
+        ([0.9, 0.01, 0.01], False),
+        ([0.1, 0.1, np.nan], False),
+    ]:
+        assert clear_winner([base, base + gains]) == wins
+    results = {f"split{n}_test_score": [x, x + 0.1, x + 0.2] for n, x in enumerate(base)}
+    assert clear_winner(results | {"split0_train_score": [9, 0, 0]}) == 2
+    with pytest.raises(ValueError, match="two or more"):
+        clear_winner({"split0_test_iou": [0, 1]})

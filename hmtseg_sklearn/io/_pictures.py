@@ -74,8 +74,8 @@ def put_overlay(
 
     colors = Lazy((*stack, *sides, 3), np.dtype(np.uint8), read, len(like.grid_axes))
     size = like.pixel_size and np.multiply(like.pixel_size, (height, width)) / sides
-    like = replace(like, pixels=colors, axes=f"{like.grid_axes}C", channel_names=None)
-    write_colors(path, colors, replace(like, pixel_size=size))
+    shown = replace(like, pixels=colors, axes=f"{like.grid_axes}C", channel_names=None)
+    write_colors(path, colors, replace(shown, pixel_size=size))
 
 
 def write_sketch(path: File, sketch: np.ndarray, *, overwrite: bool = False) -> None:
