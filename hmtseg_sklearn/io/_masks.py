@@ -116,7 +116,8 @@ def _pack(rgb: np.ndarray, path: Path) -> tuple[np.ndarray, int]:
     """One number for each colour, and the bits of it that a channel takes; 0 for plain numbers."""
     if rgb.shape[-1] != 3 or rgb.dtype.kind != "u" or rgb.itemsize > 2:
         raise ValueError(
-            f"{path} has {rgb.shape[-1]} channels of {rgb.dtype}; a mask has one channel, or is RGB."
+            f"{path} has {rgb.shape[-1]} channels of {rgb.dtype}; a mask has one channel, or is "
+            "RGB."
         )
     if rgb.max() > 255 and not (rgb % 257).any():  # 8-bit paint, saved in 16
         rgb = rgb >> 8
