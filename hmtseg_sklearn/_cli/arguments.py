@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from argparse import ArgumentParser, ArgumentTypeError
-from importlib.metadata import version
+from argparse import Action, ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,16 @@ OUTPUTS = {
 }
 _NUMBER = r"\d*\.?\d+(?:e-?\d+)?"
 _METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}
+
+
+class _Version(Action):
+    """Looks the version up only if it is asked for, since that takes a while."""
+
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(version("hmtseg-sklearn"))
+        parser.exit()
 
 
 def _unit(text: str) -> str:
@@ -308,7 +317,7 @@ def make_parser() -> ArgumentParser:
         description="Segment images by texture, and sketch their contours. Try 'hmtseg demo'.",
         epilog=f"'hmtseg COMMAND --help' lists a command's options. {PICKLE_WARNING}",
     )
-    parser.add_argument("--version", action="version", version=version("hmtseg-sklearn"))
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for add in (_add_demo, _add_paint, _add_fit, _add_predict, _add_score, _add_contours):
         add(commands)

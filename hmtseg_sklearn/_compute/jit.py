@@ -7,14 +7,18 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 
 class _Cache(FunctionCache):
     """A cache whose disk may fill up, or whose folder may go, while the program runs."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own method first imports all that compiling needs, SciPy included, which takes
+        # longer than segmenting a large image. Compiled code needs only the runtime.
+        rtsys.initialize(target_context)
         with suppress(OSError):
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:

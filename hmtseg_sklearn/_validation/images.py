@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .wording import image_name
 
@@ -73,7 +72,7 @@ def check_images(
     ``n_channels`` is the number seen in ``fit``, where there was one. If ``channel_names`` were
     seen too, images that name their channels may have any number, and `conform` must follow.
     """
-    if sparse.issparse(X):
+    if hasattr(X, "toarray"):  # asking SciPy would cost its import
         raise ValueError("X is sparse, but images must be dense arrays; use .toarray().")
     if isinstance(X, Decomposed):
         raise ValueError("X is one Pyramid, but a batch is due: pass [pyramid].")

@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from .wording import setting
 
@@ -44,6 +43,8 @@ def check_flag(name: str, value: Any) -> None:
 
 def generator(random_state: Any) -> np.random.Generator:
     """A generator from a `Generator`, or anything that scikit-learn takes as a ``random_state``."""
+    from sklearn.utils import check_random_state
+
     if isinstance(random_state, np.random.Generator):
         return np.random.default_rng(random_state.integers(2**31 - 1))
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))

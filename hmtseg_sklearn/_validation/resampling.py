@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._grid.missing import missing_pixels
 from .._grid.tiles import Window, make_tiles
@@ -51,6 +50,8 @@ def _taps(n_from: int, n_to: int, part: slice, lobes: int) -> tuple[np.ndarray, 
 
 def _apply(plane: np.ndarray, taps: list[tuple[np.ndarray, np.ndarray]], at: Window) -> np.ndarray:
     """Filter a plane that lies ``at`` a window of the old grid, down and then across."""
+    from scipy import sparse
+
     for (old, weights), part in zip(taps, at, strict=True):
         starts = np.arange(len(old) + 1) * old.shape[1]
         entries = weights.ravel().astype(plane.dtype), old.ravel() - part.start, starts

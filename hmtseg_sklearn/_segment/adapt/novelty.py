@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, special
 
 from ..._compute.threads import thread_map
 from ..._grid.maps import blur, enlarge, grid_shape
@@ -80,7 +79,7 @@ class Novelty:
 
     def _novelty(self, distances: np.ndarray, drift: Drift) -> np.ndarray:
         logits = self.slope * np.log(np.maximum(distances, 1e-6) / self.midpoint)
-        return np.maximum(special.expit(logits), drift.least)
+        return np.maximum((1 + np.tanh(logits / 2)) / 2, drift.least)
 
     def of_sample(self, cores: Cores, textures: Textures, drift: Drift) -> tuple[float, float]:
         """The mean novelty of scattered cells and the largest class's share; NaN if none counts."""
@@ -116,6 +115,8 @@ class Novelty:
             counts, *sums = blur(blur(maps * (classes == code)))[:, classes == code]
             distances[classes == code] = np.square(sums / counts).mean(axis=0)
         # A cell across a boundary is like neither class, and the median passes over it.
+        from scipy import ndimage  # labels alone need no SciPy
+
         values = self._novelty(ndimage.median_filter(distances, 3, mode="nearest"), drift)
         return enlarge(values[None], view.shape, CORE)[0].clip(0, 1)
 

@@ -7,7 +7,6 @@ probabilities are a logistic model of a few predictors instead.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
 
 from ..._grid.maps import argmax, blur, softmax
 
@@ -33,6 +32,8 @@ def fit_weights(samples: np.ndarray, classes: np.ndarray, ridge: float = 1e-3) -
         slope = (samples * chances).sum(axis=1).mean(axis=1) - true
         # The ridge keeps the weights finite when no held-back pixel is wrong.
         return value + ridge * weights @ weights, slope + 2 * ridge * weights
+
+    from scipy.optimize import minimize  # predicting needs no SciPy
 
     return minimize(loss, np.full(len(samples), 0.1), jac=True, bounds=[(0, None)] * len(samples)).x
 
