@@ -2,7 +2,7 @@
 
 At each level of a pyramid, independent component analysis of small patches gives filters that
 answer sparsely to these images. A block is described by each filter's share of the response, by
-the mean and deviation of the log response, and by the distribution of its values.
+the mean and deviation of the log response, and by a histogram of its values.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,8 @@ N_LEVELS = 3
 N_FILTERED = 3  # components; the later ones give only their values
 N_PATCHES = 6000
 N_STEPS = 15
-N_TONES = 8
+N_BINS = (12, 4, 4)  # for each of those
+BIN_RANGE, BIN_WIDTH = 2.2, 0.8  # in deviations either way, and as a share of the bins' spacing
 STRIP_PIXELS = 2**14  # whose responses stay in cache
 
 
@@ -33,25 +34,31 @@ class FilterSet(NamedTuple):
 class Descriptor(NamedTuple):
     filter_sets: tuple[FilterSet, ...]
     spreads: np.ndarray  # (n_components,): the planes' deviations
-    tone_components: np.ndarray  # (n_tones,): each tone counts one plane's values above a level
-    tone_levels: np.ndarray  # (n_tones,), in deviations
-    softness: float = 0.3  # of that count, in deviations
+    bin_components: np.ndarray  # (n_bins,): the plane whose values each soft bin counts
+    bin_centres: np.ndarray  # (n_bins,), in deviations
+    bin_widths: np.ndarray  # (n_bins,), likewise
     limit: float = 12.0  # planes are clipped to this many deviations either way, for hot pixels
     faint: float = 0.1  # added to a response
     least_share: float = 0.05  # added to a filter's share before its log is taken
+    least_count: float = 0.01  # added to a bin's share before its root is taken
 
     @property
     def reach(self) -> int:
         """How many pixels past a block it sees."""
         return max((x.weights.shape[1] // 2 + 1) << x.level for x in self.filter_sets)
 
+    @property
+    def is_share(self) -> np.ndarray:
+        """Which features are filters' shares. They tell shape and direction, whatever the tone."""
+        sets = [np.arange(len(x.weights) + 2) < len(x.weights) for x in self.filter_sets]
+        return np.concatenate([*sets, np.zeros(len(self.spreads) + len(self.bin_centres), bool)])
+
     def standardise(self, planes: np.ndarray) -> np.ndarray:
         return (planes / self.spreads.astype(f32)[:, None, None]).clip(-self.limit, self.limit)
 
     def describe(self, planes: np.ndarray, scale: int) -> np.ndarray:
         """``(n_features, h, w)``, for blocks of ``2**scale`` pixels a side."""
-        means = self.means(planes, scale)
-        return self.finish(means)
+        return self.finish(self.means(planes, scale))
 
     def means(self, planes: np.ndarray, scale: int) -> np.ndarray:
         """The blocks' means of what is measured at each pixel. These can be pooled further."""
@@ -61,9 +68,11 @@ class Descriptor(NamedTuple):
             for level, component, weights in self.filter_sets
         ]
         parts.append(block_means(levels[0], scale))
-        for component, level in zip(self.tone_components, self.tone_levels.tolist(), strict=True):
-            above = np.tanh((levels[0][component] - level) / f32(self.softness))
-            parts.append(block_means(above[None], scale))
+        bins = self.bin_components, self.bin_centres.tolist(), self.bin_widths.tolist()
+        for component, centre, width in zip(*bins, strict=True):
+            # The cap keeps subnormal numbers away, which are slow.
+            squares = np.minimum(np.square((levels[0][component] - centre) / width), 20)
+            parts.append(block_means(np.exp(-squares)[None], scale))
         return np.concatenate(parts)
 
     def finish(self, means: np.ndarray) -> np.ndarray:
@@ -75,6 +84,8 @@ class Descriptor(NamedTuple):
             # The constant keeps rounding out of the root where the response is even.
             out[stop + 1] = np.sqrt(np.abs(out[stop + 1] - np.square(out[stop])) + f32(1e-3))
             start = stop + 2
+        counts = out[start + len(self.spreads) :]
+        np.sqrt(counts + f32(self.least_count), out=counts)
         return out
 
     def _responses(self, plane: np.ndarray, weights: np.ndarray, n_levels: int) -> np.ndarray:
@@ -113,10 +124,12 @@ def fit_descriptor(
     spreads = values.clip(*np.quantile(values, [0.005, 0.995], axis=1)[..., None]).std(axis=1)
     # Planes are in steps between neighbours, so this floor matters only to flat ones.
     spreads = np.maximum(spreads, 0.1)
-    quantiles = np.quantile(values / spreads[:, None], (np.arange(N_TONES) + 0.5) / N_TONES, axis=1)
-    components, ranks = np.nonzero(np.ones(quantiles.T.shape))
-    kept = (components == 0) | ((components < N_FILTERED) & (ranks % 3 == 0))
-    descriptor = Descriptor((), spreads, components[kept], quantiles[ranks, components][kept])
+    bins = [
+        (component, centre, BIN_WIDTH * 2 * BIN_RANGE / n_bins)
+        for component, n_bins in zip(range(len(spreads)), N_BINS, strict=False)
+        for centre in np.linspace(-BIN_RANGE, BIN_RANGE, n_bins)
+    ]
+    descriptor = Descriptor((), spreads, *map(np.array, zip(*bins, strict=True)))
 
     pyramids, filter_sets = [_pyramid(descriptor.standardise(x)) for x in all_planes], []
     for level, component in np.ndindex(N_LEVELS, min(len(spreads), N_FILTERED)):

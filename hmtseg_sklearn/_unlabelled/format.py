@@ -10,7 +10,8 @@ from .descriptors import Descriptor, FilterSet
 RECORDS: dict[str, tuple[type, str]] = segmenter_format.RECORDS | {
     "descriptor": (
         Descriptor,
-        "filter_sets spreads tone_components tone_levels softness limit faint least_share",
+        "filter_sets spreads bin_components bin_centres bin_widths limit faint least_share "
+        "least_count",
     ),
     "filter set": (FilterSet, "level component weights"),
     "statistics": (Statistics, "descriptor centre axes students block_scale"),

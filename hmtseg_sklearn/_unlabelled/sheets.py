@@ -54,11 +54,11 @@ def _present_part(image: np.ndarray) -> tuple[np.ndarray, float]:
     return image[window], np.count_nonzero(~missing) * step**2
 
 
-def make_sheets(images: Sequence[np.ndarray]) -> list[Sheet]:
-    """Sheets of about `MAX_PIXELS` usable pixels in all, from up to `MAX_IMAGES` of the images."""
+def make_sheets(images: Sequence[np.ndarray], n_pixels: int = MAX_PIXELS) -> list[Sheet]:
+    """Sheets of about ``n_pixels`` usable pixels in all, from up to `MAX_IMAGES` of the images."""
     parts = [part for part in map(_present_part, images) if part[1]]
     chosen = np.linspace(0, len(parts) - 1, min(len(parts), MAX_IMAGES)).round().astype(int)
-    share = MAX_PIXELS / max(sum(parts[index][1] for index in chosen), 1)
+    share = n_pixels / max(sum(parts[index][1] for index in chosen), 1)
     sheets = []
     for image, _ in (parts[index] for index in chosen):
         # A narrow image cannot shrink across, and makes up for it along its length.

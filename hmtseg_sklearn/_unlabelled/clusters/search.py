@@ -22,9 +22,9 @@ from .stage import Students
 BOUNDARY_COST = 6.0  # nats for a block's side
 N_PRIOR = 30  # blocks' worth of the pooled covariance in each cluster's own
 VARIANCE_FLOOR = 1e-2
-LEAST_START, START_FACTOR = 24, 3
+LEAST_START, START_FACTOR = 32, 3
 N_SETTLING = 3
-DISTINCT = 40.0
+DISTINCT, GROWTH = 2.6, 0.7
 
 
 class Merge(NamedTuple):
@@ -95,7 +95,11 @@ def find_clusters(
     """The cluster of each of ``(d, n)`` points, the largest first. None chooses their number."""
     for step in merge_path(points, blocks, n_clusters or 1, rng):
         labels, merge = step
-        if n_clusters is None and merge and merge.loss > DISTINCT * len(blocks) ** 0.3:
+        if (
+            n_clusters is None
+            and merge
+            and merge.loss > DISTINCT * (len(blocks) / (labels.max() + 1)) ** GROWTH
+        ):
             break
     labels = _relabel(points, blocks, labels, labels.max() + 1, N_SETTLING)
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]

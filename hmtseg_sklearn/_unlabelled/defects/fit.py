@@ -1,0 +1,123 @@
+"""The order of the steps of `TextureAnomalyDetector.fit`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._compute.threads import thread_map
+from ..._grid.labels import spatial_folds, upsample
+from ..._grid.planes import Channels, to_planes
+from ..._hmt.emissions import Layout
+from ..._hmt.model import TreeSettings, fit_texture
+from ..._segment.train.exposure import fit_exposure
+from ..descriptors import fit_descriptor
+from ..sheets import Sheet
+from .areas import AreaPlan, fit_mixture
+from .lines import Ruler, fit_lines
+from .measures import AREA_SCALE, LINE_SCALE, Gauge, Measures
+from .model import Areas, Detector, Scale, to_pixels
+
+
+# Many features drown a change in a few, so tone and contrast are judged apart from shape.
+AREA_PLANS = (AreaPlan(False, 1, 7, 0.002, 2.0, 0.0), AreaPlan(True, 2, 32, 0.05, 6.0, 1.0))
+# Lines of another value, then lines of another value or texture, each with its handicap.
+RULERS = {Ruler(1, 12, 8, 3): 1.0, Ruler(3, 16, 10, 2): 1.0}
+N_FOLDS, FOLD_SIDE = 3, 64
+LEAST_SPREAD = 0.05  # of a log distance; a flat image has none
+LEAST_RATE, MOST_RATE = 1e-9, 0.5
+TAIL_PIXELS = 500  # neighbours score alike, so fewer than this cannot place a threshold
+LEAST_TAIL = 0.2  # how much a threshold rises, at least, for each factor of e in the rate
+
+
+def _held_back(
+    plan: AreaPlan,
+    gauge: Gauge,
+    samples: Sequence[Measures],
+    folds: Sequence[np.ndarray],
+    n_jobs: int | None,
+    rng: np.random.Generator,
+) -> tuple[Areas, list[np.ndarray]]:
+    """A comparison of areas, and each sample's distances under fits that did not see them."""
+    chosen = np.flatnonzero(gauge.is_share == plan.shares)
+    features = [gauge.features(x, plan.n_blurs)[chosen] for x in samples]
+    fullest = max(x.area_weights.max() for x in samples)
+    whole = [x.area_weights[0] >= fullest / 2 for x in samples]
+    points = np.hstack([x[:, kept] for x, kept in zip(features, whole, strict=True)])
+    owners = np.hstack([x[kept] for x, kept in zip(folds, whole, strict=True)])
+    rngs = rng.spawn(N_FOLDS + 1)
+
+    def fit(fold: int) -> Areas:
+        others = points if (owners == fold).all() else points[:, owners != fold]
+        return Areas(chosen, plan.n_blurs, fit_mixture(others, plan, rngs[fold]))
+
+    *partial, complete = thread_map(fit, range(N_FOLDS + 1), n_jobs)
+
+    def judge(index: int) -> np.ndarray:
+        maps = [x.distances(features[index], samples[index]) for x in partial]
+        own = upsample(folds[index], maps[0].shape[1:], 2 ** (AREA_SCALE - LINE_SCALE))
+        return np.choose(own, maps)
+
+    return complete, thread_map(judge, range(len(samples)), n_jobs)
+
+
+def _folds(measures: Measures, rng: np.random.Generator) -> np.ndarray:
+    """Squares of each image go to each fold, since an image may be the only one of its texture."""
+    shape = measures.area_weights.shape[1:]
+    return spatial_folds(shape, min(FOLD_SIDE >> AREA_SCALE, max(shape) // 2), N_FOLDS, rng)
+
+
+def _thresholds(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rates of false alarms, and the scores of good pixels that give them.
+
+    Past the rarest that can be measured, the tail is taken to be exponential.
+    """
+    rarest = min(TAIL_PIXELS / len(scores), 0.02)
+    rates = np.geomspace(rarest, MOST_RATE, 32)
+    # The margin keeps rounding from making alarms of a flat image, whose scores are all one.
+    thresholds = np.quantile(scores, 1 - rates) + 1e-2
+    slope = max((thresholds[0] - np.quantile(scores, 1 - 10 * rarest)) / np.log(10), LEAST_TAIL)
+    highest = thresholds[0] + slope * np.log(rarest / LEAST_RATE)
+    return np.append(LEAST_RATE, rates), np.append(highest, thresholds)
+
+
+def fit_detector(
+    sheets: Sequence[Sheet],
+    channels: Channels,
+    layout: Layout,
+    settings: TreeSettings,
+    adapt: bool,
+    n_jobs: int | None,
+    rng: np.random.Generator,
+) -> Detector:
+    """Fit to sheets of good texture."""
+    exposure = fit_exposure([x.image for x in sheets], [], channels, rng) if adapt else None
+    regions, usable = [x.region() for x in sheets], [x.usable() for x in sheets]
+    tree = fit_texture(regions, channels, layout, settings, rng, "X", shift=True).parameters
+    all_planes = [to_planes(x.image, channels)[0] for x in sheets]
+    gauge = Gauge(fit_descriptor(all_planes, usable, rng), layout, tree)
+    samples = thread_map(
+        lambda i: gauge.measure(all_planes[i], usable[i]), range(len(sheets)), n_jobs
+    )
+    folds = [_folds(x, rng) for x in samples]
+    fitted = [_held_back(plan, gauge, samples, folds, n_jobs, rng) for plan in AREA_PLANS]
+    # The lines have too few parameters to fit their own sample better than another.
+    lines = thread_map(lambda ruler: fit_lines(ruler, samples), list(RULERS), n_jobs)
+
+    def gather(index: int) -> list[np.ndarray]:
+        return [maps[index] for _, maps in fitted] + [x.distances(samples[index]) for x in lines]
+
+    distances = thread_map(gather, range(len(samples)), n_jobs)
+    fullest = max(x.line_weights.max() for x in samples)
+    good = np.hstack(
+        [
+            np.concatenate(maps)[:, x.line_weights[0] >= fullest / 2]
+            for maps, x in zip(distances, samples, strict=True)
+        ]
+    )
+    centres, highs = np.quantile(good, [0.5, 0.95], axis=1)
+    handicaps = np.append([x.handicap for x in AREA_PLANS], np.repeat(list(RULERS.values()), 2))
+    # A normal distribution's 95th percentile is 1.64 deviations above its median.
+    scale = Scale(centres, np.maximum((highs - centres) / 1.64, LEAST_SPREAD), handicaps)
+    scores = [to_pixels(scale, x, mask)[mask] for x, mask in zip(distances, usable, strict=True)]
+    parts = gauge, tuple(areas for areas, _ in fitted), tuple(lines), scale
+    return Detector(channels, exposure, *parts, *_thresholds(np.concatenate(scores)))

@@ -1,0 +1,121 @@
+"""What is measured of an image before it is compared with good texture."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._compute.threads import lazy
+from ..._grid.labels import sum_children
+from ..._grid.maps import block_means, blur, enlarge
+from ..._hmt.em import Parameters
+from ..._hmt.emissions import Layout, decompose
+from ..._hmt.likelihood import Bank, block_log_likelihoods, make_bank, observed_nodes
+from ..descriptors import Descriptor
+
+f32 = np.float32
+LINE_SCALE, AREA_SCALE, SURROUND_SCALE = 1, 2, 4  # of the blocks that each is computed on
+SURROUND_BLURS = 2
+TINY = f32(1e-6)
+
+
+def pool(maps: np.ndarray, n_blurs: int) -> np.ndarray:
+    """Blur ``(n, h, w)`` maps with ever wider steps. Past their edges they are 0."""
+    margin = 2**n_blurs
+    maps = np.pad(maps, [(0, 0), (margin, margin), (margin, margin)])
+    for index in range(n_blurs):
+        maps = blur(maps, 2**index)
+    return maps[:, margin:-margin, margin:-margin]
+
+
+def pool_reach(n_blurs: int, scale: int) -> int:
+    """How many pixels `pool` sees on blocks of that scale, with one block for interpolating."""
+    return int(2 * 2**n_blurs - 1) << scale
+
+
+def weighted_pool(maps: np.ndarray, weights: np.ndarray, n_blurs: int) -> np.ndarray:
+    """`pool`, with ``(1, h, w)`` weights."""
+    return pool(maps * weights, n_blurs) / pool(weights, n_blurs)
+
+
+def surround(maps: np.ndarray, weights: np.ndarray, scale: int, doubt: float = 0.0) -> np.ndarray:
+    """The weighted mean of the surroundings, to about 35 pixels. ``doubt`` is a weight for 0."""
+    n_levels = SURROUND_SCALE - scale
+    sums, total = (
+        pool(block_means(x, n_levels), SURROUND_BLURS) for x in (maps * weights, weights)
+    )
+    return enlarge(sums / (total + f32(doubt)), maps.shape[1:], 2**n_levels)
+
+
+class Measures(NamedTuple):
+    """Maps of one image, padded to whole blocks. Weights are next to 0 where pixels are missing."""
+
+    areas: np.ndarray  # (n_features, h, w): the descriptor's means, then the tree's
+    area_weights: np.ndarray  # (1, h, w)
+    lines: np.ndarray  # (3, 2h, 2w): the value, and the finest level's surprise and amplitude
+    line_weights: np.ndarray  # (1, 2h, 2w)
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """The filters and the tree that were fitted to good texture."""
+
+    descriptor: Descriptor
+    layout: Layout
+    tree: Parameters
+    faint: float = 0.01  # added to an energy before its log is taken
+    softening: float = 2.0  # nats a coefficient, past which a surprise grows as its log
+    strictness: float = 4.0  # a block's weight is this power of the share of it that is present
+
+    @lazy
+    def _bank(self) -> Bank:
+        return make_bank([self.tree])
+
+    @property
+    def reach(self) -> int:
+        """In pixels."""
+        return max(self.descriptor.reach, self.layout.reach + pool_reach(0, self.layout.n_levels))
+
+    @property
+    def is_share(self) -> np.ndarray:
+        """`Descriptor.is_share`, for all the features."""
+        return np.append(self.descriptor.is_share, np.zeros(2 * self.layout.n_levels, bool))
+
+    def measure(self, planes: np.ndarray, present: np.ndarray) -> Measures:
+        """From ``(n_components, H, W)`` planes, and the ``(H, W)`` mask of pixels that count."""
+        padding = [(0, 0), *((0, -side % 2**SURROUND_SCALE) for side in present.shape)]
+        planes, shares = np.pad(planes, padding, "symmetric"), np.pad(present[None], padding)
+        by_level = self._tree_maps(planes)
+        grid = tuple(side >> AREA_SCALE for side in planes.shape[1:])
+        areas = [self.descriptor.means(planes, AREA_SCALE)]
+        for scale, maps in enumerate(by_level, 1):
+            finer = AREA_SCALE - scale
+            areas.append(block_means(maps, finer) if finer >= 0 else enlarge(maps, grid, 2**-finer))
+        values = block_means(self.descriptor.standardise(planes)[:1], LINE_SCALE)
+        area_weights, line_weights = (
+            block_means(shares.astype(f32), scale) ** f32(self.strictness) + TINY
+            for scale in (AREA_SCALE, LINE_SCALE)
+        )
+        lines = np.concatenate([values, by_level[LINE_SCALE - 1]])
+        return Measures(np.concatenate(areas), area_weights, lines, line_weights)
+
+    def features(self, measures: Measures, n_blurs: int) -> np.ndarray:
+        """``(n_features, h, w)``, for the area around each block."""
+        means = weighted_pool(measures.areas, measures.area_weights, n_blurs)
+        own = means[: -2 * self.layout.n_levels]
+        own[...] = self.descriptor.finish(own)
+        return means
+
+    def _tree_maps(self, planes: np.ndarray) -> list[np.ndarray]:
+        """For each level, a node's surprise beyond what its amplitude explains, and that log."""
+        layout, shape = self.layout, planes.shape[1:]
+        levels, observed = decompose(planes, layout), observed_nodes(shape, None, layout.n_levels)
+        fits = block_log_likelihoods(levels, observed, shape, layout, self._bank)
+        added = [fits[0], *(x - sum_children(children) for children, x in pairwise(fits))]
+        maps = []
+        for [fit], level in zip(added, levels, strict=True):
+            amplitude = np.log(np.square(level.details).mean(axis=0) + f32(self.faint)) / 2
+            surprise = np.arcsinh((-fit / layout.n_details - amplitude) / f32(self.softening))
+            maps.append(np.stack([surprise, amplitude]))
+        return maps
