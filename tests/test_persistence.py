@@ -174,7 +174,7 @@ def test_the_source_of_a_public_class_can_be_shown(name):
     assert inspect.getsource(getattr(hmtseg_sklearn, name)).startswith(f"class {name}")
 
 
-@pytest.mark.parametrize("name", hmtseg_sklearn.__all__[:-1])
+@pytest.mark.parametrize("name", sorted(set(hmtseg_sklearn.__all__) - {"Pyramid"}))
 def test_a_newer_format_is_refused(name, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(_persistence, "FORMAT_VERSION", _persistence.FORMAT_VERSION + 1)

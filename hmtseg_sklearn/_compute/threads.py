@@ -1,5 +1,6 @@
 """Running independent jobs on threads, with results that do not depend on their number."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -90,7 +91,7 @@ class lazy(Generic[Result]):
 
 def threads_for(images: Sequence[Any], n_jobs: int | None) -> int:
     """How many threads to spend on ``images``: on small ones they would only fight for the GIL."""
-    n_pixels = sum(image.shape[0] * image.shape[1] for image in images)
+    n_pixels = sum(math.prod(image.shape[: max(image.ndim - 1, 2)]) for image in images)
     return effective_n_jobs(n_jobs) if n_pixels >= SMALL_IMAGE * len(images) else 1
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,16 +26,16 @@ from .._validation.acquisition import (
     to_input_grid,
     to_model_grid,
 )
-from .._validation.images import Batch, check_images
+from .._validation.images import Batch, check_images, refuse_volumes
 from .._validation.parameters import MAX_SCALE, check_choice, check_flag, check_number, generator
 from .._validation.targets import Targets, check_known, check_same_kind, check_targets, label_table
 from .._validation.warnings import LowRecallWarning, NoveltyWarning
 from .._validation.wording import image_name, setting
 from . import tiling
-from .adapt.conditions import Conditions
 from .format import from_records, to_records
 from .migration import from_format_1
 from .model import Model, Result
+from .spacing import check_spacing, depths_of, spaced, training_depths
 from .train.fit import fit_model
 from .train.plan import Plan
 from .train.recall import training_recall
@@ -81,6 +82,15 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         class. ``"auto"`` refuses masks that have no unlabelled pixel and are over 80% 0 or 255.
     check_range : bool, default=True
         Refuse images whose values are on another scale than the training images'.
+    warm_start : bool, default=False
+        Go on from the last `fit`, if it had the same images and settings and only the labels
+        have changed. What is kept for that is never saved with the model.
+    ndim : {2, 3}, default=2
+        With 3, each sample is a volume, ``(D, H, W)`` or ``(D, H, W, C)``, and each mask and map
+        has its three axes.
+    spacing : (z, y, x) or None, default=None
+        A voxel's sides, in any one unit. None takes them from the files or, failing that, from how
+        much the training volumes change between slices.
     tile_size : int, default=1024
         Larger images are segmented in overlapping tiles of about this side.
     n_jobs : int or None, default=-1
@@ -141,6 +151,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         ignore_label: Any = "auto",
         check_range: bool = True,
         warm_start: bool = False,
+        ndim: int = 2,
+        spacing: tuple[float, float, float] | None = None,
         tile_size: int = 1024,
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -160,6 +172,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         self.ignore_label = ignore_label
         self.check_range = check_range
         self.warm_start = warm_start
+        self.ndim = ndim
+        self.spacing = spacing
         self.tile_size = tile_size
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -201,8 +215,10 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         ``legend`` is kept as ``legend_``, for the files that the labels will be written to.
         """
         template = self._check_parameters()
-        batch = check_images(X)
-        targets = check_targets(y, [x.shape for x in batch.images], self.ignore_label, True)
+        if self.ndim == 2:
+            refuse_volumes(X, y)
+        batch = check_images(X, ndim=self.ndim, stacks=True)
+        targets = check_targets(y, batch.shapes, self.ignore_label, True, ndim=None)
         _check_two_classes(targets)
         _log_weights(self.class_weight, targets.classes)
         acquisition = learn_acquisition(batch)
@@ -210,6 +226,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         codes = [
             to_model_grid(c, x.shape) for c, x in zip(targets.codes, batch.images, strict=True)
         ]
+        depths, usual = training_depths(batch, self.spacing, self.ndim)
         plan = Plan(
             tree_settings(template),
             [f"Class {label!r}" for label in targets.classes.tolist()],
@@ -221,10 +238,13 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             self.n_refits,
             self.n_jobs,
             bool(self.verbose),
+            usual,
         )
         with serial_blas():
             rng = generator(self.random_state)
-            model, fits, windows = fit_model(plan, batch, targets._replace(codes=codes), rng)
+            model, fits, windows = fit_model(
+                plan, batch, targets._replace(codes=codes), depths, rng
+            )
 
         self.estimators_ = [
             set_fitted(
@@ -241,7 +261,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             [x.pixels.pairs for x in fits.samples], [x.dtype for x in batch.images]
         )
         self.evidence_ = model.evidence
-        self.training_recall_ = training_recall(plan, current_model(self), batch.images, windows)
+        self.training_recall_ = training_recall(plan, current_model(self), windows)
         _warn_of_low_recall(plan.names, self.training_recall_)
         return self
 
@@ -315,7 +335,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         """
         _, batch = self._check_images(X)
         conditions = tiling.judge_images(current_model(self), batch.images, self.n_jobs)
-        return np.array([each.novelty for each in conditions])
+        return np.array(list(map(tiling.mean_novelty, conditions)))
 
     def predict_scales(self, X: Any) -> list[dict[int, Bunch]]:
         """Every step of the fusion: for each image, a dict from scale to maps, coarse first.
@@ -326,22 +346,19 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         """
         _, batch = self._check_images(X)
         model, table = current_model(self), self.labels_
-        maps = [tiling.blank_scales(model.decoder, x.shape, table.dtype) for x in batch.images]
+        maps = [tiling.blank_scales(model.decoder, x, table.dtype) for x in batch.shapes]
 
-        def write(index: int, tile: Tile, result: Result) -> None:
-            tiling.write_scales(maps[index], tile, result.fusion, table)
+        def write(index: int, z: tuple[int, ...], tile: Tile, result: Result) -> None:
+            tiling.write_scales(maps[index], z, tile, result.fusion, table)
 
-        conditions = tiling.judge_images(model, batch.images, self.n_jobs)
-        tiling.for_each_tile(
-            model, list(map(tiling.Job, batch.images, conditions)), write, self._options()
-        )
+        tiling.for_each_tile(model, self._jobs(model, batch), write, self._options())
         return maps
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the labelled pixels that are right, leaving out missing ones."""
         predictions = self.predict(X)
         shapes = [labels.shape for labels in predictions]
-        classes, all_codes, _ = check_targets(y, shapes, self.ignore_label)
+        classes, all_codes, _ = check_targets(y, shapes, self.ignore_label, ndim=None)
         check_same_kind(classes, self.classes_)
         right = total = 0
         for codes, labels in zip(all_codes, predictions, strict=True):
@@ -391,8 +408,10 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         check_number("smoothness", self.smoothness, 0, 1000, "auto", whole=False)
         check_number("n_refits", self.n_refits, 0, 100, whole=True)
         check_number("tile_size", self.tile_size, 16, tiling.MAX_TILE_SIZE, whole=True)
-        for name in ("augment", "adapt", "rotation_invariant", "check_range"):
+        for name in ("augment", "adapt", "rotation_invariant", "check_range", "warm_start"):
             check_flag(name, getattr(self, name))
+        check_number("ndim", self.ndim, 2, 3, whole=True)
+        check_spacing(self.spacing, self.ndim)
         estimator = HMTTextureModel() if self.estimator is None else self.estimator
         if not isinstance(estimator, HMTTextureModel):
             raise ValueError(f"estimator must be an HMTTextureModel or None; got {estimator!r}.")
@@ -403,7 +422,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         """The images as they were given, and with the model's channels and pixel size."""
         check_is_fitted(self)
         self._check_parameters()
-        given = check_images(X, self.n_channels_, self.channel_names_)
+        ndim = 3 if self.model_.depth else 2
+        given = check_images(X, self.n_channels_, self.channel_names_, ndim=ndim, stacks=True)
         check_wavelet(given, self.model_.textures.layout)
         batch = conform(given, Acquisition(self.channel_names_, self.pixel_size_))
         for index, image in enumerate(batch.images if self.check_range else []):
@@ -413,22 +433,27 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     def _options(self) -> tiling.Options:
         return tiling.Options(self.tile_size, self.n_jobs, bool(self.verbose))
 
+    def _jobs(self, model: Model, batch: Batch) -> list[tiling.Job]:
+        conditions = tiling.judge_images(model, batch.images, self.n_jobs)
+        depths = depths_of(batch, model.depth, self.spacing)
+        parts = zip(batch.images, conditions, depths, strict=True)
+        return [tiling.Job(image, found, depth=depth) for image, found, depth in parts]
+
     def _segment(self, X: Any, known: Any, wanted: list[str]) -> tuple[Batch, list[Bunch]]:
         given, batch = self._check_images(X)
-        shapes = [image.shape for image in given.images]
-        all_known = check_known(known, shapes, self.classes_, self.ignore_label)
-        model, table, jobs = current_model(self), self.labels_, []
-        for index, conditions in enumerate(tiling.judge_images(model, batch.images, self.n_jobs)):
-            image, codes = batch.images[index], all_known[index]
-            codes = None if codes is None else to_model_grid(codes, image.shape)
-            jobs.append(tiling.Job(image, conditions, codes))
+        all_known = check_known(known, given.shapes, self.classes_, self.ignore_label)
+        model, table = current_model(self), self.labels_
+        jobs = self._jobs(model, batch)
+        for index, (job, codes) in enumerate(zip(jobs, all_known, strict=True)):
+            if codes is not None:
+                jobs[index] = job._replace(known=to_model_grid(codes, job.shape))
             if wanted != ["novelty"]:
-                warn_if_novel(conditions, image_name(index))
+                warn_if_novel(tiling.mean_novelty(job.conditions), image_name(index))
         results = tiling.segment_images(model, jobs, wanted, table, self._options())
         for result, image, job, codes in zip(results, given.images, jobs, all_known, strict=True):
-            if job.image.shape[:2] != image.shape[:2]:
+            if job.shape != image.shape[:-1]:
                 _move_to_input_grid(result, image, codes, table)
-            result.image_novelty = job.conditions.novelty
+            result.image_novelty = tiling.mean_novelty(job.conditions)
         return given, results
 
 
@@ -446,7 +471,8 @@ def current_model(segmenter: BoundaryRefinementSegmenter) -> Model:
         log_weights=_log_weights(segmenter.class_weight, segmenter.classes_),
     )
     adaptation = model.adaptation if segmenter.adapt else model.adaptation.unchanged()
-    model = replace(model, decoder=decoder, adaptation=adaptation)
+    depth = model.depth and spaced(model.depth, segmenter.spacing)
+    model = replace(model, decoder=decoder, adaptation=adaptation, depth=depth)
     return model.balanced() if isinstance(segmenter.class_weight, str) else model
 
 
@@ -454,7 +480,10 @@ def _move_to_input_grid(
     result: Bunch, image: np.ndarray, known: np.ndarray | None, table: np.ndarray
 ) -> None:
     for name, values in result.items():
-        result[name] = to_input_grid(values, image, table[-1] if name == "labels" else np.nan)
+        move = partial(to_input_grid, missing_value=table[-1] if name == "labels" else np.nan)
+        result[name] = (
+            move(values, image) if image.ndim == 3 else np.stack(list(map(move, values, image)))
+        )
     if known is not None:  # resampling moves the edges of strokes
         given = without_missing(image, known) != UNLABELLED
         for name, values in [("labels", table), ("probabilities", np.eye(len(table) - 1))]:
@@ -462,10 +491,10 @@ def _move_to_input_grid(
                 result[name][given] = values[known[given]]
 
 
-def warn_if_novel(conditions: Conditions, name: str) -> None:
-    if conditions.novelty > 0.5:
+def warn_if_novel(novelty: float, name: str) -> None:
+    if novelty > 0.5:
         message = (
-            f"{name} is mostly unlike every class (novelty {conditions.novelty:.2f}), so its "
+            f"{name} is mostly unlike every class (novelty {novelty:.2f}), so its "
             "labels cannot be trusted. Label some of it, and fit again."
         )
         warnings.warn(message, NoveltyWarning, stacklevel=4)

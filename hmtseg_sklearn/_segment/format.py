@@ -17,6 +17,7 @@ from .decode.decoder import Decoder
 from .decode.hmtseg import ContextPrior
 from .decode.smoothing import Potts
 from .evidence.block_network import BlockNetwork, Perceptron
+from .evidence.depth import Depth
 from .evidence.likelihood import RawLikelihood, RobustLikelihood
 from .evidence.pixel_features import Filters
 from .evidence.pixel_network import PixelNetwork, PyramidPerceptron
@@ -25,7 +26,8 @@ from .evidence.view import Textures
 from .model import Model, Term
 
 RECORDS: dict[str, tuple[type, str]] = {
-    "model": (Model, "textures terms decoder adaptation"),
+    "model": (Model, "textures terms decoder adaptation depth"),
+    "depth": (Depth, "ratio n_levels n_borrowed pixel_reach pixel_weight block_sigma"),
     "textures": (Textures, "channels layout trees pixels"),
     "channels": (Channels, "centre basis smooth_fill"),
     "layout": (Layout, "wavelet conditional n_components n_levels"),

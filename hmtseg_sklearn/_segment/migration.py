@@ -14,7 +14,7 @@ from .format import to_records
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     # The paper's method never adapts. Any other gets that from its next `fit`.
     added = {"adapt": bool(old["augment"]), "rotation_invariant": False, "warm_start": False}
-    state: dict[str, Any] = added | old
+    state: dict[str, Any] = added | {"ndim": 2, "spacing": None} | old
     if "weighing_" not in state:  # not fitted
         return state
     weighing, estimators = state.pop("weighing_"), state["estimators_"]
@@ -77,7 +77,9 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     if unbalanced or not np.allclose(np.log(stated), log_weights):
         state["class_weight"] = dict(zip(classes, np.exp(log_weights).tolist(), strict=True))
     unadapted = to_records(Adaptation())  # none of whose constants is read
-    model = _record("model", textures=textures, terms=terms, decoder=decoder, adaptation=unadapted)
+    model = _record(
+        "model", textures=textures, terms=terms, decoder=decoder, adaptation=unadapted, depth=None
+    )
     unknown = dict.fromkeys(["legend_", "channel_names_", "pixel_size_", "training_recall_"])
     return unknown | state | {"model_": model}
 

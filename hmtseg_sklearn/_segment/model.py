@@ -1,6 +1,6 @@
 """All that `predict` reads, in one immutable object."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,13 +8,14 @@ import numpy as np
 
 from .._compute.threads import lazy
 from .._grid.labels import UNLABELLED
-from .._grid.maps import block_means, column
+from .._grid.maps import block_means, column, grid_shape
 from .._grid.tiles import round_up
 from .adapt.cells import CELL, side_by_side
 from .adapt.conditions import Adaptation, Conditions
 from .adapt.variants import Variant
 from .decode.decoder import Decoder
 from .decode.fusion import Detail, Fusion
+from .evidence.depth import Depth
 from .evidence.known import known_costs
 from .evidence.likelihood import RawLikelihood, RobustLikelihood
 from .evidence.view import Stage, Textures, View
@@ -42,6 +43,7 @@ class Model:
     terms: tuple[Term, ...]
     decoder: Decoder
     adaptation: Adaptation = field(default_factory=Adaptation)
+    depth: Depth | None = None  # for volumes
 
     @property
     def n_classes(self) -> int:
@@ -117,6 +119,14 @@ def run_stages(stages: Sequence[Stage], view: View) -> dict[str, np.ndarray]:
     return costs
 
 
+class Costs(NamedTuple):
+    """On the decoder's blocks, and at single pixels with the weight of their mean in a block."""
+
+    blocks: np.ndarray
+    pixels: np.ndarray | None = None
+    weight: float = 0.0
+
+
 class Result:
     """What the model says of one ``(H, W, C)`` image or tile, given its ``known`` codes.
 
@@ -130,15 +140,32 @@ class Result:
         conditions: Conditions,
         known: np.ndarray | None = None,
         n_threads: int = 1,
+        guides: Callable[[], np.ndarray] | None = None,
     ) -> None:
         self.model, self.drift, self.known = model, conditions.drift, known
         self.adapted = model.under(conditions.variant)
         planes, self.missing = model.adaptation.planes(image, model.textures, conditions)
-        self.view = View(planes, self.missing, self.adapted.textures, n_threads)
+        self.view = View(planes, self.missing, self.adapted.textures, n_threads, guides)
+        self.pooled: Callable[[], Costs | None] | None = None  # with those of other slices
+
+    @lazy
+    def costs(self) -> Costs | None:
+        """None where raw likelihoods are fused."""
+        return _costs(self.adapted, self.view, self.known)
 
     @lazy
     def fusion(self) -> Fusion:
-        return _fuse(self.adapted, self.view, self.known)
+        view, decoder, detail = self.view, self.model.decoder, None
+        if (costs := self.pooled() if self.pooled else self.costs) is None:
+            return Fusion(view, decoder, None, known=self.known)
+        total, pixels, weight = costs
+        if pixels is not None:
+            detail = Detail(pixels, block_means(pixels, decoder.scale), weight)
+            total = total + np.float32(weight) * detail.means
+        return Fusion(view, decoder, view.where_present(total, decoder.scale), detail, self.known)
+
+    def forget_fusion(self) -> None:
+        vars(self).pop("fusion", None)
 
     @lazy
     def novelty(self) -> np.ndarray:
@@ -159,20 +186,20 @@ class Result:
         return np.moveaxis(chances, 0, -1)
 
 
-def _fuse(model: Model, view: View, known: np.ndarray | None) -> Fusion:
+def _costs(model: Model, view: View, known: np.ndarray | None) -> Costs | None:
     decoder = model.decoder
     if decoder.method != "boundary" or (model.evidence == "raw" and not decoder.smoothness):
-        return Fusion(view, decoder, None, known=known)
-    costs, detail = run_stages([term.stage for term in model.terms], view), None
-    total = -column(decoder.log_weights)
+        return None
+    costs, pixels, pixel_weight = run_stages([term.stage for term in model.terms], view), None, 0.0
+    total = np.empty((model.n_classes, *grid_shape(view.shape, decoder.scale)), np.float32)
+    total[...] = -column(decoder.log_weights)
     for term in model.terms:
-        part, weight, finer = term.shifted(costs), term.weight, decoder.scale - term.stage.scale
-        if finer:
-            detail = Detail(part, block_means(part, finer), weight * 4**finer)
-            _, part, weight = detail
-        total = total + np.float32(weight) * part if weight else total
+        if term.stage.scale == 0:
+            pixels, pixel_weight = term.shifted(costs), term.weight * 4**decoder.scale
+        elif term.weight:
+            total += np.float32(term.weight) * term.shifted(costs)
     if known is not None:
         # Where single pixels have evidence, a thin stroke must not claim the blocks it crosses.
-        firmness = min(decoder.smoothness, 1) if detail else 1
+        firmness = 1 if pixels is None else min(decoder.smoothness, 1)
         total += known_costs(known, model.n_classes, decoder.scale, firmness)
-    return Fusion(view, decoder, view.where_present(total, decoder.scale), detail, known)
+    return Costs(view.where_present(total, decoder.scale), pixels, pixel_weight)

@@ -1,7 +1,8 @@
 """Segmenting images of any size, tile by tile, into maps of the user's labels."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -9,22 +10,25 @@ from sklearn.utils import Bunch
 from .._compute.threads import thread_map, threads_for
 from .._grid.labels import sum_children
 from .._grid.maps import argmax, grid_shape
-from .._grid.tiles import Tile, make_tiles
+from .._grid.tiles import Tile, Window, make_tiles, split
 from .adapt.cells import cell_corners, read_cells
 from .adapt.conditions import Conditions
 from .decode.decoder import Decoder
 from .decode.fusion import Fusion
+from .evidence.depth import Depth
 from .model import Model, Result
+from .stack import slice_results
 
 MAX_TILE_SIZE = 2**20
+LEAST_SLAB, MOST_SLAB = 16, 128  # slices
 OUTPUTS = ("labels", "probabilities", "novelty")
 
 
 def tiles_for(model: Model, shape: tuple[int, ...], tile_size: int) -> list[Tile]:
     """The tiles of an image. Each core is wider than the halo, unless it spans the image."""
     halo, block = model.halo, model.block_size
-    # A tile's memory grows with the classes.
-    size = int(tile_size * min(1, np.sqrt(32 / model.n_classes)))
+    # A tile's memory grows with the classes, and with the slices that are held.
+    size = int(tile_size * min(1, np.sqrt(32 / (model.n_classes + 64 * bool(model.depth)))))
     # A few oversized tiles cost less than one more row of halos.
     size = max(size + size // 12, 2 * (halo + block))
     return make_tiles(shape, size, halo, block)
@@ -37,46 +41,85 @@ class Options(NamedTuple):
 
 
 class Job(NamedTuple):
-    """One ``(H, W, C)`` image to segment, with the codes that are known in it."""
+    """An ``(H, W, C)`` image or ``(D, H, W, C)`` volume, with the codes that are known in it."""
 
     image: np.ndarray
-    conditions: Conditions
+    conditions: Any  # for a volume that is segmented slice by slice, a list of them
     known: np.ndarray | None = None
+    depth: Depth | None = None  # for a volume that is segmented as one
+    slices: range | None = None  # those to segment, if not all
+
+    @property
+    def wanted(self) -> range:
+        return self.slices or range(len(self.image) if self.image.ndim == 4 else 1)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of its labels."""
+        return (len(self.wanted), *self.image.shape[-3:-1])[4 - self.image.ndim :]
 
 
-def judge_images(
-    model: Model, images: Sequence[np.ndarray], n_jobs: int | None
-) -> list[Conditions]:
-    """Each image's conditions, which depend on it alone."""
+def judge_images(model: Model, images: Sequence[np.ndarray], n_jobs: int | None) -> list[Any]:
+    """Each image's `Conditions`, which depend on it alone. A 2-D model judges each slice so."""
 
-    def judge(image: np.ndarray) -> Conditions:
-        corners = cell_corners(image.shape)
-        if not (model.judges_images and len(corners)):
+    def judge(image: np.ndarray) -> Any:
+        if image.ndim == 4 and not model.depth:
+            return judge_images(model, list(image), n_jobs if len(images) == 1 else 1)
+        if not (model.judges_images and len(corners := cell_corners(image.shape, image.ndim - 1))):
             return Conditions()
         return model.conditions(read_cells(image, corners))
 
     return thread_map(judge, images, threads_for(images, n_jobs))
 
 
+def mean_novelty(conditions: Conditions | list[Conditions]) -> float:
+    if isinstance(conditions, Conditions):
+        return conditions.novelty
+    known = [each.novelty for each in conditions if not np.isnan(each.novelty)]
+    return float(np.mean(known)) if known else np.nan
+
+
+def results_of(
+    model: Model, job: Job, box: Window, slices: range, n_threads: int = 1
+) -> Iterator[Result]:
+    """Those of a box in some slices of a job. An image is a volume of one slice."""
+    image, conditions, known, depth, _ = job
+    image, known = image[..., *box, :], None if known is None else known[..., *box]
+    if image.ndim == 3:
+        yield Result(model, image, conditions, known, n_threads)
+    elif depth:
+        yield from slice_results(model, image, slices, conditions, depth, known, n_threads)
+    else:
+        for z in slices:
+            given = None if known is None else known[z]
+            yield Result(model, image[z], conditions[z], given, n_threads)
+
+
 def for_each_tile(
     model: Model,
     jobs: Sequence[Job],
-    write: Callable[[int, Tile, Result], None],
+    write: Callable[[int, tuple[int, ...], Tile, Result], None],
     options: Options,
 ) -> None:
-    """Give ``write`` each tile's result, with the index of its image."""
+    """Give ``write`` each result, with the index of its image, that of its slice, and its tile."""
     tile_size, n_jobs, verbose = options
     n_threads = threads_for([job.image for job in jobs], n_jobs)
-    tiles = [(i, t) for i, x in enumerate(jobs) for t in tiles_for(model, x.image.shape, tile_size)]
-    n_within = max(n_threads // len(tiles), 1)  # threads that the tiles leave idle
+    parts: list[tuple[int, range, Tile]] = []
+    for index, job in enumerate(jobs):
+        # Each slab computes some of its neighbours' slices again, so none is very thin.
+        wanted = job.wanted
+        size = min(max(-(-len(wanted) // n_threads), LEAST_SLAB), MOST_SLAB) if job.depth else 1
+        slabs = [wanted[part] for part in split(len(wanted), size, 1)]
+        parts += product([index], slabs, tiles_for(model, job.image.shape[-3:], tile_size))
+    n_within = max(n_threads // len(parts), 1)  # threads that the tiles leave idle
 
-    def run(item: tuple[int, Tile]) -> None:
-        index, tile = item
-        image, conditions, known = jobs[index]
-        known = None if known is None else known[tile.outer]
-        write(index, tile, Result(model, image[tile.outer], conditions, known, n_within))
+    def run(part: tuple[int, range, Tile]) -> None:
+        index, slab, tile = part
+        job = jobs[index]
+        for z, result in zip(slab, results_of(model, job, tile.outer, slab, n_within), strict=True):
+            write(index, (z - job.wanted.start,) * (job.image.ndim == 4), tile, result)
 
-    thread_map(run, tiles, n_threads, "Segmenting" if verbose else None)
+    thread_map(run, parts, n_threads, "Segmenting" if verbose else None)
 
 
 def write_labels(
@@ -113,18 +156,17 @@ def segment_images(
         "novelty": ((), np.float32),
     }
     results = [
-        Bunch(**{x: np.empty(job.image.shape[:2] + kinds[x][0], kinds[x][1]) for x in wanted})
-        for job in jobs
+        Bunch(**{x: np.empty(job.shape + kinds[x][0], kinds[x][1]) for x in wanted}) for job in jobs
     ]
 
-    def write(index: int, tile: Tile, result: Result) -> None:
+    def write(index: int, z: tuple[int, ...], tile: Tile, result: Result) -> None:
         out, missing = results[index], result.missing
         if "labels" in out:
-            write_labels(out.labels, tile, result.fusion.labels, missing, table)
+            write_labels(out.labels[z], tile, result.fusion.labels, missing, table)
         if "probabilities" in out:
-            write_values(out.probabilities, tile, result.probabilities(), missing)
+            write_values(out.probabilities[z], tile, result.probabilities(), missing)
         if "novelty" in out:
-            write_values(out.novelty, tile, result.novelty, missing)
+            write_values(out.novelty[z], tile, result.novelty, missing)
 
     for_each_tile(model, jobs, write, options)
     return results
@@ -135,18 +177,20 @@ def blank_scales(decoder: Decoder, shape: tuple[int, ...], dtype: np.dtype) -> d
     finest = decoder.coarse_scale if decoder.method == "raw" else decoder.finest_scale
     out = {}
     for scale in range(decoder.coarse_scale, finest - 1, -1):
-        raw, fused = np.empty((2, *grid_shape(shape, scale)), dtype)
+        raw, fused = np.empty((2, *shape[:-2], *grid_shape(shape[-2:], scale)), dtype)
         out[scale] = Bunch(raw=raw, fused=fused, boundary=np.zeros(raw.shape, np.float32))
     return out
 
 
-def write_scales(out: dict[int, Bunch], tile: Tile, result: Fusion, table: np.ndarray) -> None:
+def write_scales(
+    out: dict[int, Bunch], z: tuple[int, ...], tile: Tile, result: Fusion, table: np.ndarray
+) -> None:
     for step in result.steps():
         scale, _, boundary, _ = step
         missing, part = result.view.missing, tile.at_scale(scale)
         for _ in range(scale):
             missing = None if missing is None else sum_children(missing, np.logical_and)
-        write_labels(out[scale].raw, part, argmax(result.view.raw(scale)), missing, table)
-        write_labels(out[scale].fused, part, result.labels_at(step), missing, table)
+        write_labels(out[scale].raw[z], part, argmax(result.view.raw(scale)), missing, table)
+        write_labels(out[scale].fused[z], part, result.labels_at(step), missing, table)
         if boundary is not None:
-            write_values(out[scale + 1].boundary, tile.at_scale(scale + 1), boundary, None)
+            write_values(out[scale + 1].boundary[z], tile.at_scale(scale + 1), boundary, None)

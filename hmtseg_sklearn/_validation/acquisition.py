@@ -1,5 +1,7 @@
 """Bringing images to the channel order and pixel size that a model was fitted on."""
 
+from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -66,16 +68,17 @@ def conform(batch: Batch, acquisition: Acquisition) -> Batch:
     """The images, with the model's channels and pixel size."""
     images, acquisitions = list(batch.images), []
     for index, own in enumerate(batch.acquisitions):
-        image, name = images[index], image_name(index)
+        image, name, sides = images[index], image_name(index), images[index].shape[-3:-1]
         order = channel_order(own, acquisition, name)
-        shape = model_shape(image.shape, own, acquisition, name)
-        if shape[0] * shape[1] > max(MAX_ENLARGED_PIXELS, image.shape[0] * image.shape[1]):
+        shape = model_shape(sides, own, acquisition, name)
+        n_slices = len(image) if image.ndim == 4 else 1
+        if n_slices * prod(shape) > max(MAX_ENLARGED_PIXELS, n_slices * prod(sides)):
             raise ValueError(
                 f"{name} would have {shape[0]}x{shape[1]} pixels at the training images' pixel "
-                f"size, and the limit is {MAX_ENLARGED_PIXELS:,}. Cut it into parts."
+                f"size, and the limit is {MAX_ENLARGED_PIXELS:,} in all. Cut it into parts."
             )
-        image = image if order is None else image[:, :, order]
-        images[index] = image if shape == image.shape[:2] else _resampled(image, shape)
+        image = image if order is None else image[..., order]
+        images[index] = image if shape == sides else _resampled(image, shape)
         names = own.channel_names and (acquisition.channel_names or own.channel_names)
         size = own.pixel_size and (acquisition.pixel_size or own.pixel_size)
         acquisitions.append(Acquisition(names, size))
@@ -83,18 +86,20 @@ def conform(batch: Batch, acquisition: Acquisition) -> Batch:
 
 
 def _resampled(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    result = np.ma.empty((*shape, image.shape[2]), image.dtype)
-    for window in blocks(shape):
-        result[window] = resample(image, shape, window)
+    result = np.ma.empty((*image.shape[:-3], *shape, image.shape[-1]), image.dtype)
+    for z, window in product(np.ndindex(image.shape[:-3]), blocks(shape)):
+        result[*z, *window] = resample(image[z], shape, window)
     return result if np.ma.is_masked(result) else result.data
 
 
 def to_model_grid(codes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A map of codes on an input's grid, moved to that of its conformed image."""
-    if codes.shape == shape[:2]:
+    if codes.shape == shape[: codes.ndim]:
         return codes
-    if codes.strides == (0, 0):  # one label for the whole image
-        return np.broadcast_to(codes[0, 0], shape[:2])
+    if not any(codes.strides):  # one label for the whole image
+        return np.broadcast_to(codes.flat[0], shape[: codes.ndim])
+    if codes.ndim == 3:
+        return np.stack([to_model_grid(each, shape[1:]) for each in codes])
     # A thin stroke may pass between the new pixels' centres, and must still count.
     anywhere = codes
     for axis, n_to in enumerate(shape[:2]):

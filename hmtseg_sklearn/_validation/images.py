@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .wording import image_name
+from .wording import image_name, setting
 
 MAX_CHANNELS = 256
 _MOVE_AXIS = "move the channel axis last with np.moveaxis(image, 0, -1)"
@@ -45,17 +45,23 @@ class Decomposed(Acquired, ABC):
 
 
 class Batch(NamedTuple):
-    """Validated images: ``(H, W, C)`` views of the user's arrays, masked where those were."""
+    """Validated images: ``(H, W, C)`` or ``(D, H, W, C)`` views of the user's arrays."""
 
     images: list[np.ndarray]
     stacked: bool = False  # X was one array
     wavelet: str | None = None  # that of X's pyramids, if it held any
     n_levels: int | None = None
     acquisitions: tuple[Acquisition, ...] = ()  # one for each image
+    slice_steps: tuple[float | None, ...] = ()
 
     @property
     def n_channels(self) -> int:
-        return int(self.images[0].shape[2])
+        return int(self.images[0].shape[-1])
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Those of the images' masks."""
+        return [image.shape[:-1] for image in self.images]
 
     def like_input(self, results: Sequence[np.ndarray]) -> Any:
         """Per-image results as an array for an array, and as a list for a list."""
@@ -65,12 +71,18 @@ class Batch(NamedTuple):
 
 
 def check_images(
-    X: Any, n_channels: int | None = None, channel_names: Sequence[str] | None = None
+    X: Any,
+    n_channels: int | None = None,
+    channel_names: Sequence[str] | None = None,
+    *,
+    ndim: int = 2,
+    stacks: bool = False,
 ) -> Batch:
     """Validate a batch of images or pyramids, copying no pixels.
 
     ``n_channels`` is the number seen in ``fit``, where there was one. If ``channel_names`` were
     seen too, images that name their channels may have any number, and `conform` must follow.
+    With ``ndim=3`` the samples are volumes. With ``stacks``, those from files may be.
     """
     if hasattr(X, "toarray"):  # asking SciPy would cost its import
         raise ValueError("X is sparse, but images must be dense arrays; use .toarray().")
@@ -82,7 +94,7 @@ def check_images(
         X = np.asanyarray(X)
     stacked = isinstance(X, np.ndarray) and (X.dtype != object or X.ndim != 1)
     if stacked:
-        _check_batch_shape(X.shape)
+        (_check_batch_shape if ndim == 2 else _check_volumes_shape)(X.shape)
     elif isinstance(X, str | bytes) or not isinstance(X, Sequence | np.ndarray):
         raise ValueError(f"X must be an array or a list of images, not {type(X).__name__}.")
     if len(X) == 0:
@@ -91,12 +103,51 @@ def check_images(
     kinds = {(x.wavelet, x.n_levels) if isinstance(x, Decomposed) else (None, None) for x in X}
     if len({wavelet for wavelet, _ in kinds}) > 1:
         raise ValueError("X mixes wavelets, or pyramids and images; use one transformer for all.")
-    images = [_check_image(_pixels(x, n_channels), image_name(i)) for i, x in enumerate(X)]
+    images = []
+    for index, x in enumerate(X):
+        n_axes = _n_axes(x, image_name(index), ndim, stacks)
+        images.append(_check_image(_pixels(x, n_channels, n_axes), image_name(index), n_axes))
     acquisitions = tuple(map(acquisition_of, X))
     by_name = [bool(channel_names and known.channel_names) for known in acquisitions]
     _check_channels(images, n_channels, by_name)
     depths = [n_levels for _, n_levels in kinds if n_levels is not None]
-    return Batch(images, stacked, kinds.pop()[0], min(depths, default=None), acquisitions)
+    steps = tuple(x.slice_step if isinstance(x, Acquired) else None for x in X)
+    return Batch(images, stacked, kinds.pop()[0], min(depths, default=None), acquisitions, steps)
+
+
+def _n_axes(image: Any, name: str, ndim: int, stacks: bool) -> int:
+    """How many of an image's axes are in space."""
+    if not isinstance(image, Acquired):
+        return ndim
+    axes = image.axes or ""
+    if "T" in axes:
+        raise ValueError(f"{name} is a series in time (axes {axes}); pass its frames as a batch.")
+    if "Z" in axes and ndim == 2 and not stacks:
+        raise ValueError(f"{name} is a volume, but this takes 2-D images; pass its slices.")
+    if "Z" not in axes and ndim == 3:
+        raise ValueError(
+            f"{name} is a 2-D image, but the model is for volumes (ndim=3). If it is a stack, "
+            f"say so with {setting('axes', 'ZYX')}."
+        )
+    return 2 + ("Z" in axes)
+
+
+def refuse_volumes(X: Any, y: Any) -> None:
+    """Refuse arrays whose masks show that their first three axes are all in space."""
+    if (
+        isinstance(X, Sequence | np.ndarray)
+        and isinstance(y, Sequence | np.ndarray)
+        and getattr(y, "ndim", 1)
+        and getattr(X, "ndim", 1)
+    ):
+        for index, (image, mask) in enumerate(zip(X, y, strict=False)):
+            shape = getattr(mask, "shape", ())
+            plain = isinstance(image, np.ndarray) and len(shape) == 3
+            if plain and image.shape[:3] == shape and shape[2] > 4:
+                raise ValueError(
+                    f"{image_name(index)} and its mask both have the axes {shape}, as a volume "
+                    "does. Set ndim=3, or give a mask of the image's height and width."
+                )
 
 
 def acquisition_of(image: Any) -> Acquisition:
@@ -109,14 +160,14 @@ def is_grey(rgb: np.ndarray) -> bool:
     return rgb.shape[-1] == 3 and bool(np.ma.filled(rgb == rgb[..., :1], True).all())
 
 
-def _pixels(image: Any, n_channels: int | None) -> Any:
+def _pixels(image: Any, n_channels: int | None, n_axes: int = 2) -> Any:
     if isinstance(image, Decomposed):
         return image.pixels()
     if not isinstance(image, FromFile):
         return image
     # Whether a grey picture is saved as RGB is up to the program that saved it.
-    merge = n_channels == 1 and image.pixels.ndim == 3 and is_grey(image.pixels)
-    return image.pixels[:, :, :1] if merge else image.pixels
+    merge = n_channels == 1 and image.pixels.ndim > n_axes and is_grey(image.pixels)
+    return image.pixels[..., :1] if merge else image.pixels
 
 
 def _check_batch_shape(shape: tuple[int, ...]) -> None:
@@ -133,6 +184,28 @@ def _check_batch_shape(shape: tuple[int, ...]) -> None:
     if len(shape) not in (3, 4):
         raise ValueError(
             f"X has shape {shape}; pass an array (n, H, W) or (n, H, W, C), or a list of images."
+        )
+
+
+def _check_volumes_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) not in (4, 5) or (len(shape) == 4 and shape[3] <= 4 < shape[2]):
+        raise ValueError(
+            f"X has shape {shape}, but with ndim=3 a batch of volumes is due: (n, D, H, W), "
+            "(n, D, H, W, C) or a list. If it is one volume, pass [volume]."
+        )
+
+
+def check_volume_shape(shape: tuple[int, ...], name: str) -> None:
+    """Refuse a shape that is not ``(D, H, W)`` or ``(D, H, W, C)``."""
+    if len(shape) not in (3, 4) or 0 in shape or (len(shape) == 3 and shape[2] <= 4 < shape[1]):
+        raise ValueError(
+            f"{name} has shape {shape}, but a volume must be (D, H, W) or (D, H, W, C) and not "
+            "empty. To pass one volume, pass [volume]; for 2-D images, use a model with ndim=2."
+        )
+    if len(shape) == 4 and (shape[3] > MAX_CHANNELS or (min(shape[:2]) <= 4 and shape[3] > 16)):
+        raise ValueError(
+            f"{name} has shape {shape}, but its channels, at most {MAX_CHANNELS}, must come last: "
+            "move their axis with np.moveaxis."
         )
 
 
@@ -155,25 +228,25 @@ def check_image_shape(shape: tuple[int, ...], name: str) -> None:
         )
 
 
-def _check_image(image: Any, name: str) -> np.ndarray:
+def _check_image(image: Any, name: str, n_axes: int = 2) -> np.ndarray:
     image = image if np.ma.isMaskedArray(image) else np.asarray(image)
     if image.dtype.kind == "c":
         raise ValueError(f"{name} is complex; pass its magnitude, or its parts as two channels.")
     if image.dtype.kind not in "buif":
         raise ValueError(f"{name} has dtype {image.dtype}; pass an array of numbers.")
-    check_image_shape(image.shape, name)
+    (check_image_shape if n_axes == 2 else check_volume_shape)(image.shape, name)
     if image.dtype.kind == "f":
         data, present = np.ma.getdata(image), ~np.ma.getmask(image)
         extremes = [np.fmin.reduce(data, axis=None), np.fmax.reduce(data, axis=None)]
         if np.isinf(extremes).any() and (np.isinf(data) & present).any():
             raise ValueError(f"{name} has infinite values; set them to NaN to mark them missing.")
-    return image if image.ndim == 3 else image[:, :, None]
+    return image if image.ndim > n_axes else image[..., None]
 
 
 def _check_channels(images: list[np.ndarray], n_fitted: int | None, by_name: list[bool]) -> None:
-    expected = n_fitted or images[0].shape[2]
+    expected = n_fitted or images[0].shape[-1]
     for index, image in enumerate(images):
-        if image.shape[2] == expected or by_name[index]:
+        if image.shape[-1] == expected or by_name[index]:
             continue
         source = "the estimator was fitted on" if n_fitted else f"{image_name(0, 'image')} has"
         remedy = "Convert the images to the same channels."
@@ -182,6 +255,6 @@ def _check_channels(images: list[np.ndarray], n_fitted: int | None, by_name: lis
         elif image.shape[1] == expected:
             remedy += " If X is one image, pass [image]."
         raise ValueError(
-            f"{image_name(index)} has {image.shape[2]} channel(s), but {source} {expected}. "
+            f"{image_name(index)} has {image.shape[-1]} channel(s), but {source} {expected}. "
             + remedy
         )

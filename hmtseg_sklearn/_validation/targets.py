@@ -96,7 +96,7 @@ def check_known(
         return [None] * len(shapes)
     if isinstance(known, Sequence) and not isinstance(known, str):
         known = [np.ma.masked if entry is None else entry for entry in known]
-    targets = check_targets(known, shapes, ignore_label)
+    targets = check_targets(known, shapes, ignore_label, ndim=None)
     if unknown := [x for x in targets.classes.tolist() if x not in classes.tolist()]:
         raise ValueError(
             f"The known labels hold {unknown}, but the model's classes are {classes.tolist()}. "

@@ -13,11 +13,11 @@ N_SAMPLES = 2**14
 
 def sample_pixels(image: np.ndarray, n_pixels: int | None = None) -> np.ndarray:
     """``(n, C)`` evenly spread pixels of an image, or of a chunk of one that has ``n_pixels``."""
-    n_pixels = n_pixels or image.shape[0] * image.shape[1]
+    n_pixels, ndim = n_pixels or image[..., 0].size, image.ndim - 1
     # An odd step does not lock on to a pattern of period two.
-    step = int(np.sqrt(n_pixels / N_SAMPLES)) | 1
-    some = image[::step, ::step]
-    missing, pixels = missing_pixels(some), np.ma.getdata(some).reshape(-1, image.shape[2])
+    step = int((n_pixels / N_SAMPLES) ** (1 / ndim)) | 1
+    some = image[(slice(None, None, step),) * ndim]
+    missing, pixels = missing_pixels(some), np.ma.getdata(some).reshape(-1, image.shape[-1])
     return pixels if missing is None else pixels[~missing.ravel()]
 
 

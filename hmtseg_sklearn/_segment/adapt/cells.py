@@ -23,24 +23,28 @@ LEAST_CELLS = 3
 MAX_LEVELS = 3
 
 
-def cell_corners(shape: tuple[int, ...]) -> np.ndarray:
-    """``(n, 2)``, in an order such that any first few are spread over the image."""
-    grid = shape[0] // CELL, shape[1] // CELL
-    n_cells = grid[0] * grid[1]
+def cell_corners(shape: tuple[int, ...], ndim: int = 2) -> np.ndarray:
+    """``(n, ndim)``, in an order such that any first few are spread over the image or volume."""
+    sides = np.array([1, CELL, CELL][-ndim:])
+    grid = shape[:ndim] // sides
+    n_cells = int(grid.prod())
     if n_cells < LEAST_CELLS:
-        return np.empty((0, 2), int)
+        return np.empty((0, ndim), int)
     # A step near the golden section that shares no factor with the count visits each cell once.
     step = int(n_cells * (5**0.5 - 1) / 2)
     while np.gcd(step, n_cells) > 1:
         step += 1
     cells = np.arange(min(n_cells, N_CELLS)) * step % n_cells
-    return CELL * np.stack(np.divmod(cells, grid[1]), axis=1)
+    return sides * np.stack(np.unravel_index(cells, grid), axis=1)
 
 
 def read_cells(image: np.ndarray, corners: np.ndarray, side: int = CELL) -> np.ndarray:
-    """``(n, side, side, C)`` floats of an ``(H, W, C)`` image, with NaN where it is missing."""
+    """``(n, side, side, C)`` floats of an image or a volume, with NaN where it is missing."""
     if len(corners) == 0:
-        return np.empty((0, side, side, image.shape[2]))
+        return np.empty((0, side, side, image.shape[-1]))
+    if image.ndim == 4:
+        cells = [image[z, i : i + side, j : j + side] for z, i, j in corners.tolist()]
+        return np.array([np.ma.filled(cell.astype(float), np.nan) for cell in cells])
     strip = squares(image, corners, side).reshape(side, -1, side, image.shape[2]).swapaxes(0, 1)
     return np.ma.filled(strip.astype(float, order="C"), np.nan)
 

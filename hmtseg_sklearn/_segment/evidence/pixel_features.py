@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._compute.jit import kernel
-from ..._compute.lanes import LANES, aligned, load, maximum, splat, splice, sqrt, store
+from ..._compute.lanes import LANES, aligned, load, maximum, minimum, splat, splice, sqrt, store
 from ..._grid.maps import grid_shape
 
 f32 = np.float32
 _DETAILED = 3  # components whose derivatives are taken
+N_SOLID = 5  # maps that `solid_features` gives
 
 
 class Filters(NamedTuple):
@@ -100,7 +101,12 @@ def _put(out: np.ndarray, at: tuple[int, int, int], value: Any) -> None:
 
 @kernel()
 def _local(
-    planes: np.ndarray, smooth: np.ndarray, first: int, faint: float, out: np.ndarray
+    planes: np.ndarray,
+    smooth: np.ndarray,
+    n_detailed: int,
+    faint: float,
+    first: int,
+    out: np.ndarray,
 ) -> None:
     for i in range(out.shape[1]):
         for x in range(0, out.shape[2], LANES):
@@ -119,10 +125,10 @@ def _local(
             for k in range(1, len(planes)):
                 value, gy, gx, yy, xx, _ = _derivatives(smooth, k, first + i, x)
                 _put(out, (feature, i, x), value)
-                if k < _DETAILED:
+                if k < n_detailed:
                     _put(out, (feature + 1, i, x), _squash(sqrt(gy * gy + gx * gx), faint))
                     _put(out, (feature + 2, i, x), _squash(yy + xx, faint))
-                feature += 3 if k < _DETAILED else 1
+                feature += 3 if k < n_detailed else 1
 
 
 @kernel()
@@ -147,7 +153,7 @@ def _energies(planes: np.ndarray, smooth: np.ndarray, lines: np.ndarray, out: np
                 store(lines, (i, 6, x), maximum(zero - high, zero))
                 store(lines, (i, 7, x), maximum(fine, zero - fine))
                 square = zero
-                for k in range(1, min(len(planes), _DETAILED)):
+                for k in range(1, len(planes)):
                     _, gy, gx, _, _, _ = _derivatives(smooth, k, at, x)
                     square = square + gy * gy + gx * gx
                 store(lines, (i, 8, x), sqrt(square))
@@ -158,13 +164,72 @@ def _energies(planes: np.ndarray, smooth: np.ndarray, lines: np.ndarray, out: np
                 half[x] = f32(0.25) * ((a[2 * x] + a[2 * x + 1]) + (b[2 * x] + b[2 * x + 1]))
 
 
-class FeaturePyramid:
-    """The features of float32 planes. Those of level 0 are too many to keep, and are made anew."""
+@kernel()
+def _solid(
+    above: np.ndarray,
+    own: np.ndarray,
+    below: np.ndarray,
+    scale: float,
+    faint: float,
+    out: np.ndarray,
+) -> None:
+    half, third = splat(0.5 * scale), splat(1 / 3)
+    for i in range(out.shape[1]):
+        for x in range(0, out.shape[2], LANES):
+            value, gy, gx, yy, xx, xy = _derivatives(own, 0, i, x)
+            a, ay, ax, _, _, _ = _derivatives(above, 0, i, x)
+            b, by, bx, _, _, _ = _derivatives(below, 0, i, x)
+            gz, zy, zx = (b - a) * half, (by - ay) * half, (bx - ax) * half
+            zz = (a + b - value - value) * splat(scale * scale)
+            # The eigenvalues are mean + 2p·cos((acos(r) + 2πk) / 3), with r from the determinant.
+            mean = (xx + yy + zz) * third
+            u, v, w = xx - mean, yy - mean, zz - mean
+            square = (u * u + v * v + w * w) * splat(1 / 6) + (xy * xy + zx * zx + zy * zy) * third
+            square = square + splat(1e-12)
+            p = sqrt(square)
+            r = u * (v * w - zy * zy) - xy * (xy * w - zy * zx) + zx * (xy * zy - v * zx)
+            r = r / (splat(2) * p * square) + splat(1e-9)
+            size = maximum(maximum(r, splat(0) - r), splat(1e-12))
+            p, size = p * r / size, minimum(size, splat(1))
+            gap = (splat(1) - size) * (
+                splat(0.133975) + size * (splat(-0.0317) + size * splat(0.009))
+            )
+            cosine, sine = splat(1) - gap, sqrt(splat(3) * gap * (splat(2) - gap))
+            first, last = mean + (p + p) * cosine, mean - p * (cosine + sine)
+            _put(out, (0, i, x), _squash(sqrt(gx * gx + gy * gy + gz * gz), faint))
+            _put(out, (1, i, x), _squash(maximum(first, last), faint))
+            _put(out, (2, i, x), _squash(mean - p * (cosine - sine), faint))
+            _put(out, (3, i, x), _squash(minimum(first, last), faint))
+            _put(out, (4, i, x), _squash(zz, faint))
 
-    def __init__(self, planes: np.ndarray, filters: Filters) -> None:
+
+def solid_features(*slices: np.ndarray, scale: float, faint: float) -> np.ndarray:
+    """In 3-D: the gradient's size, the Hessian's eigenvalues, and the curvature along z.
+
+    ``slices`` are three blurred planes from `reduce`, and ``scale`` multiplies slopes along z.
+    """
+    out = aligned((N_SOLID, slices[0].shape[1] - 2, slices[0].shape[2] - 2))
+    _solid(*slices, float(scale), float(faint), out)
+    return out
+
+
+class FeaturePyramid:
+    """The features of float32 planes. Those of level 0 are too many to keep, and are made anew.
+
+    ``guides`` are more maps, of which each level reads the values alone.
+    """
+
+    def __init__(
+        self, planes: np.ndarray, filters: Filters, guides: np.ndarray | None = None
+    ) -> None:
         self.shape, self.faint = planes.shape[1:], filters.faint
-        self.n_local = 3 + len(planes) + 2 * min(len(planes), _DETAILED)
-        planes = np.clip(planes, -filters.limit, filters.limit, out=aligned(planes.shape))
+        self.n_detailed = n_detailed = min(len(planes), _DETAILED)
+        own, n_guides = planes, 0 if guides is None else len(guides)
+        planes = aligned((len(own) + n_guides, *self.shape))
+        np.clip(own, -filters.limit, filters.limit, out=planes[: len(own)])
+        if guides is not None:
+            planes[len(own) :] = guides
+        self.n_local = 3 + len(planes) + 2 * n_detailed
         self.coarser: list[np.ndarray] = []
         energies: dict[int, np.ndarray] = {}  # by the level that they came from
         for level in range(filters.n_levels):
@@ -178,15 +243,16 @@ class FeaturePyramid:
             last = level - max(filters.spans)
             energies = {source: half for source, (_, half) in pooled.items() if source > last}
             if level < filters.n_energy_levels:
-                energies[level] = aligned((8 + (len(planes) > 1), *halved.shape[1:]))
-                _energies(planes, smooth, aligned((2, 9, planes.shape[2] + LANES)), energies[level])
+                energies[level] = aligned((8 + (n_detailed > 1), *halved.shape[1:]))
+                lines = aligned((2, 9, planes.shape[2] + LANES))
+                _energies(planes[:n_detailed], smooth, lines, energies[level])
             planes = halved
 
     def _describe(
         self, planes: np.ndarray, smooth: np.ndarray, energies: list[np.ndarray]
     ) -> np.ndarray:
         out = aligned((self.n_local + sum(len(maps) - 1 for maps in energies), *planes.shape[1:]))
-        _local(planes, smooth, 0, self.faint, out)
+        _local(planes, smooth, self.n_detailed, self.faint, 0, out)
         parts = np.split(out[self.n_local :], len(energies)) if energies else []
         for part, padded in zip(parts, energies, strict=True):
             maps = padded[:, 1:-1, 1:-1]
@@ -198,7 +264,7 @@ class FeaturePyramid:
     def finest_rows(self, start: int, stop: int) -> np.ndarray:
         """``(n_features, stop - start, W)``, of level 0."""
         out = aligned((self.n_local, stop - start, self.shape[1]))
-        _local(*self.finest, int(start), self.faint, out)
+        _local(*self.finest, self.n_detailed, self.faint, int(start), out)
         return out
 
     def finest_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -219,7 +219,7 @@ class PixelNetwork(Stage):
         return levels
 
     def costs(self, view: View, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
-        pyramid = FeaturePyramid(view.planes, self.filters)
+        pyramid = FeaturePyramid(view.planes, self.filters, view.guides and view.guides())
         levels = self.with_context(pyramid, view.n_threads)
         costs = evaluate(self.second, pyramid, levels, self.log_shares, self.cap, view.n_threads)
         if view.missing is not None:

@@ -39,13 +39,21 @@ class Textures:
 
 
 class View:
-    """The planes of one image or tile, with whatever has been computed of it so far."""
+    """The planes of one image or tile, with whatever has been computed of it so far.
+
+    For a slice of a volume, ``guides`` gives the maps of `depth.Guides`.
+    """
 
     def __init__(
-        self, planes: np.ndarray, missing: np.ndarray | None, textures: Textures, n_threads: int = 1
+        self,
+        planes: np.ndarray,
+        missing: np.ndarray | None,
+        textures: Textures,
+        n_threads: int = 1,
+        guides: Callable[[], np.ndarray | None] | None = None,
     ) -> None:
         self.planes, self.missing, self.shape = planes, missing, planes.shape[1:]
-        self.textures, self.n_threads = textures, n_threads
+        self.textures, self.n_threads, self.guides = textures, n_threads, guides
 
     @lazy
     def levels(self) -> list[Level]:

@@ -1,6 +1,7 @@
 """More windows from those that there are."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -34,23 +35,33 @@ def mosaic_windows(
     pools = [np.flatnonzero(classes == code) for code in np.unique(classes)]
     n_turns = -(-3 * N_MOSAIC_CELLS // len(pools))
     for group in range(n_groups):
-        strips, mosaics = [_strip(patch.image, group, n_groups) for patch in patches], []
+        boxes, mosaics = [(x, _strip(x.image, group, n_groups)) for x in patches], []
+        strips = [patch.image[box] for patch, box in boxes]
+        guide_strips = [
+            np.moveaxis(x.guides, 0, 2)[box] for x, box in boxes if x.guides is not None
+        ]
         turns = range(group * n_turns, (group + 1) * n_turns)
         order = rng.permutation([pool[turn % len(pool)] for pool in pools for turn in turns])
         for cells in np.array_split(order, len(order) // N_MOSAIC_CELLS):
             regions = random_regions((PATCH_SIZE, PATCH_SIZE), len(cells), rng)
+            twin, guides = deepcopy(rng), None
             image = compose(regions, [strips[cell] for cell in cells], rng)
+            if guide_strips:
+                guides = np.moveaxis(compose(regions, [guide_strips[x] for x in cells], twin), 2, 0)
             codes = without_missing(image, classes[cells].astype(regions.dtype)[regions])
-            mosaics.append(Window(image, codes, class_counts(codes, n_classes), -1 - group, True))
+            counts = class_counts(codes, n_classes)
+            mosaics.append(Window(image, codes, counts, -1 - group, True, guides=guides))
         groups.append(mosaics)
     return groups
 
 
-def _strip(image: np.ndarray, index: int, n_strips: int) -> np.ndarray:
+def _strip(image: np.ndarray, index: int, n_strips: int) -> tuple[slice, ...]:
     """One of equal parts across the longer axis, or all of an image that is small or holed."""
-    strip = np.array_split(image, n_strips, axis=int(image.shape[1] > image.shape[0]))[index]
-    usable = max(image.shape[:2]) >= 16 * n_strips and np.ma.masked_invalid(strip).count() > 0
-    return strip if usable else image
+    axis = int(image.shape[1] > image.shape[0])
+    size, extra = divmod(image.shape[axis], n_strips)
+    box = (slice(None),) * axis + (slice(*(i * size + min(i, extra) for i in (index, index + 1))),)
+    usable = max(image.shape[:2]) >= 16 * n_strips and np.ma.masked_invalid(image[box]).count() > 0
+    return box if usable else ()
 
 
 class Copy(NamedTuple):
@@ -59,6 +70,18 @@ class Copy(NamedTuple):
     planes: np.ndarray
     zoom: np.ndarray  # down and across
     shift: np.ndarray
+
+    def moved(self, guides: np.ndarray | None) -> np.ndarray | None:
+        """A window's guides, on the copy's grid."""
+        if guides is None:
+            return None
+        rows, columns = (
+            ((np.arange(n) + 0.5 - shift) / zoom).astype(int).clip(0, old - 1)
+            for n, old, zoom, shift in zip(
+                self.planes.shape[1:], guides.shape[1:], self.zoom, self.shift, strict=True
+            )
+        )
+        return guides.take(rows, axis=1).take(columns, axis=2)
 
     def places(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the window's pixels lie in the copy."""

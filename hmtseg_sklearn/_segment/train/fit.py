@@ -1,5 +1,6 @@
 """The order of the steps of `BoundaryRefinementSegmenter.fit`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ..._validation.images import Batch
 from ..._validation.targets import Targets
 from ..adapt.conditions import Adaptation
 from ..decode.decoder import Decoder
+from ..evidence.depth import Depth
 from ..evidence.likelihood import RawLikelihood
 from ..model import Model, Term
 from .adaptation import fit_novelty, fit_variants
@@ -23,7 +25,8 @@ from .learn import learn_evidence
 from .plan import Labelled, Plan
 from .review import review, stress_missed_labels
 from .textures import ROUGHNESS, Fits, fit_classes, sample_classes
-from .windows import Window, choose_windows, pixel_budget
+from .volumes import labelled_slices, with_origin
+from .windows import STROKE_PIXELS, VOLUME_PIXELS, Window, choose_windows, pixel_budget
 
 MOST_LOST = 0.08  # of any class's strokes
 
@@ -34,13 +37,24 @@ class Trained(NamedTuple):
     windows: list[Window]
 
 
-def fit_model(plan: Plan, batch: Batch, targets: Targets, rng: np.random.Generator) -> Trained:
-    data = Labelled(batch.images, list(map(without_missing, batch.images, targets.codes)))
+def fit_model(
+    plan: Plan,
+    batch: Batch,
+    targets: Targets,
+    depths: Sequence[Depth | None],
+    rng: np.random.Generator,
+) -> Trained:
+    data, wholes, places = labelled_slices(batch.images, targets)
+    data = Labelled(data.images, list(map(without_missing, *data)))
     samples = sample_classes(plan, data, rng)
     channels = fit_channels([sample.pixels.pairs for sample in samples])
     layout = choose_layout(plan.trees, batch, channels, plan.coarse_scale)
     n_pixels = pixel_budget(plan.n_classes, layout.n_components)
-    windows, complete = choose_windows(data, targets.whole, plan.n_classes, n_pixels, rng)
+    dense, sparse = VOLUME_PIXELS if plan.depth else (n_pixels, STROKE_PIXELS)
+    windows, complete = choose_windows(
+        data, wholes, plan.n_classes, min(n_pixels, dense), rng, sparse
+    )
+    windows = [with_origin(x, places[x.source], batch.images, depths) for x in windows]
     # Growing only some of the strokes would drown the others.
     n_refits = plan.n_refits * (complete and any(window.sparse for window in windows))
     settings = plan.trees.loosened(ROUGHNESS, ROUGHNESS) if n_refits else plan.trees
@@ -68,13 +82,13 @@ def fit_model(plan: Plan, batch: Batch, targets: Targets, rng: np.random.Generat
         terms, model = model.terms, evidence.model(blend, decoder, temperature)
         model = replace(model, terms=terms) if plan.evidence == "raw" else model
     if plan.adapt:
-        exposure = fit_exposure(batch.images, samples, channels, rng)
+        exposure = fit_exposure(data.images, samples, channels, rng)
         model = replace(model, adaptation=Adaptation(exposure, fit_variants(plan, fits, rng)))
     # The paper's method has no notion of novelty, and its probabilities stay those of equation 17.
     if plan.adapt or plan.evidence != "raw":
         novelty = fit_novelty(plan, fits, model, rng)
         model = replace(model, adaptation=model.adaptation._replace(novelty=novelty))
-    return Trained(model, fits, windows)
+    return Trained(replace(model, depth=plan.depth), fits, windows)
 
 
 def _better(plan: Plan, state: Balanced, grown: Balanced) -> Balanced:

@@ -20,6 +20,7 @@ from .pixels import train_pixel_networks
 from .plan import Labelled, Plan
 from .textures import ROUGHNESS, Fits, fit_classes, planes_of, sample_classes
 from .validation import Scored, join, score_labels
+from .volumes import with_guides
 from .windows import Split, Window, plenty, ramp
 
 N_FOLDS = 3
@@ -56,6 +57,8 @@ def learn_evidence(
     # Networks are not trained where the trees' loss is within their lead, since none could win.
     if loss < enough and not any(window.sparse for window in windows):
         return Learned(trees, TREES, 0.0)
+    filters = _filters(fits)
+    windows = with_guides(plan, windows, fits.channels, filters) if plan.depth else windows
     split = _split(plan, windows, rng)
     amount = plenty(split.windows)
     first = trees if amount > PLENTY else _trees_without(plan, fits, split, 0, rng)
@@ -65,7 +68,6 @@ def learn_evidence(
         return Learned(trees, TREES, 0.0)
 
     others = [_trees_without(plan, fits, split, fold, rng) for fold in split.folds[1:-1]]
-    filters = _filters(fits)
     edged = label_edges(plan, split, trees.textures, rng)
     pixels, shares = train_pixel_networks(plan, edged, fits.channels, filters, rng)
     blocks: Sequence = [None] * len(pixels)

@@ -85,7 +85,7 @@ def train_pixel_networks(
     def unlabelled_posteriors(index: int) -> np.ndarray:
         image, codes, *_ = split.windows[index]
         planes, missing = to_planes(image, channels)
-        pyramid = FeaturePyramid(planes, filters)
+        pyramid = FeaturePyramid(planes, filters, split.windows[index].guides)
         costs = evaluate(firsts[-1], pyramid, pyramid.coarser, np.zeros(len(counts)), 20)
         free = (codes == UNLABELLED) if missing is None else (codes == UNLABELLED) & ~missing
         return softmax(-costs[:, ::4, ::4][:, free[::8, ::8]])
@@ -155,12 +155,13 @@ def _draw(
 
     def draw(job: int) -> _Drawn:
         index, number = jobs[job]
-        image, codes, _, source, _ = windows[index]
+        image, codes, _, source, *_ = windows[index]
         planes, _ = to_planes(image, channels)
         plain = not plan.augment or (number == 0 if n_copies > 1 else index % 3 == 0)
         copy = unvaried(planes) if plain else vary(planes, channels, filters.limit, rngs[job])
         rows, columns, weights = draw_pixels(codes, limits, rngs[job])
-        places, pyramid = copy.places(rows, columns), FeaturePyramid(copy.planes, filters)
+        places = copy.places(rows, columns)
+        pyramid = FeaturePyramid(copy.planes, filters, copy.moved(windows[index].guides))
         start = [pyramid.finest_at(*places)] if finest else []
         tables = []
         for features in describe(pyramid):

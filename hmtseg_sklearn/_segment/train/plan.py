@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._compute.threads import thread_map
 from ..._hmt.model import TreeSettings
+from ..evidence.depth import Depth
 
 
 class Plan(NamedTuple):
@@ -22,6 +23,7 @@ class Plan(NamedTuple):
     n_refits: int
     n_jobs: int | None
     verbose: bool
+    depth: Depth | None = None
 
     @property
     def n_classes(self) -> int:

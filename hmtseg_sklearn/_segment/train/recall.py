@@ -5,21 +5,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._grid.labels import confusion
-from ..model import Model, Result
-from ..tiling import judge_images
+from ..model import Model
+from ..tiling import Job, judge_images, results_of
 from .plan import Plan
-from .windows import Window
+from .windows import Origin, Window
 
 
-def training_recall(
-    plan: Plan, model: Model, images: Sequence[np.ndarray], windows: Sequence[Window]
-) -> np.ndarray:
-    sources = sorted({window.source for window in windows})
-    found = judge_images(model, [images[source] for source in sources], plan.n_jobs)
-    conditions = dict(zip(sources, found, strict=True))
+def training_recall(plan: Plan, model: Model, windows: Sequence[Window]) -> np.ndarray:
+    def job_of(origin: Origin) -> tuple[tuple[int, int], np.ndarray]:
+        """What is judged as one: a volume, an image, or a slice for a 2-D model."""
+        if origin.image.ndim == 4 and not origin.depth:
+            return (origin.number, origin.z), origin.image[origin.z]
+        return (origin.number, 0), origin.image
+
+    images = dict(job_of(window.origin) for window in windows if window.origin)
+    conditions = dict(
+        zip(images, judge_images(model, list(images.values()), plan.n_jobs), strict=True)
+    )
 
     def count(window: Window) -> np.ndarray:
-        labels = Result(model, window.image, conditions[window.source]).fusion.labels
+        assert window.origin
+        (key, image), (_, _, z, depth) = job_of(window.origin), window.origin
+        job = Job(image, conditions[key], depth=depth)
+        [labels] = (x.fusion.labels for x in results_of(model, job, window.box, range(z, z + 1)))
         return confusion(window.codes, labels.astype(np.int16), plan.n_classes)
 
     counts = np.sum(plan.map(count, windows, "Checking"), axis=0)

@@ -83,11 +83,12 @@ def score_labels(
         if len(rows) == 0:
             return Scored(out, codes[rows, columns], weights)
         textures = evidence.textures
-        costs = (
-            run_stages(stages, View(*to_planes(image, textures.channels), textures))
-            if stages
-            else {}
-        )
+        costs = {}
+        if stages:
+            planes = to_planes(image, textures.channels)
+            costs = run_stages(
+                stages, View(*planes, textures, guides=lambda: split.windows[index].guides)
+            )
         trees = likelihood.shifted(costs) if tree_costs is None else tree_costs[index]
         blocks, pooled, detail = costs.get(BlockNetwork.name, none), none, none
         if evidence.pixels:

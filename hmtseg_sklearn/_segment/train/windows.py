@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._grid.labels import UNLABELLED, class_counts
 from ..._grid.tiles import make_tile, make_tiles
+from ..evidence.depth import Depth
 from .plan import Labelled
 
 MASK_SIZES = (832, 208)  # the smaller follows scattered strokes closely, if the larger is too much
@@ -15,15 +16,28 @@ MARGIN = 96  # of unlabelled surroundings
 MAX_WINDOWS = 1024
 WINDOW_VALUES = 2**26  # in the maps that the block network trains on
 STROKE_PIXELS = 2**26  # of windows that are mostly unlabelled, whose maps are not kept
+VOLUME_PIXELS = (2**21, 2**23)  # of those two kinds in volumes, whose guides are kept
 PATCH_PIXELS = 2**16  # for each class; a patch shows no boundary, so more of them add little
+
+
+class Origin(NamedTuple):
+    """The image or volume that a window is from."""
+
+    number: int
+    image: np.ndarray
+    z: int
+    depth: Depth | None
 
 
 class Window(NamedTuple):
     image: np.ndarray
     codes: np.ndarray
     counts: np.ndarray  # labelled pixels of each class
-    source: int  # the image that it is part of
+    source: int  # the image, or slab of a volume, that it is part of
     patch: bool  # that image has one label
+    box: tuple[slice, slice] = np.s_[:, :]  # its place there
+    origin: Origin | None = None
+    guides: np.ndarray | None = None
 
     @property
     def sparse(self) -> bool:
@@ -36,8 +50,8 @@ def pixel_budget(n_classes: int, n_components: int) -> int:
 
 
 def _around_labels(
-    image: np.ndarray, codes: np.ndarray, size: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    codes: np.ndarray, size: int
+) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
     """For each square of about ``size``, its labels with their surroundings."""
     for _, _, core in make_tiles(codes.shape, size, 0, 8):
         known = codes[core] != UNLABELLED
@@ -48,7 +62,7 @@ def _around_labels(
         outer, inner, _ = make_tile(box, codes.shape, MARGIN, 32)
         own = np.full(codes[outer].shape, UNLABELLED, codes.dtype)
         own[inner] = codes[box]
-        yield image[outer], own
+        yield outer, own
 
 
 def _all_windows(
@@ -57,10 +71,10 @@ def _all_windows(
     windows = []
     for source, (image, codes, patch) in enumerate(zip(*data, patches, strict=True)):
         cores = [tile.core for tile in make_tiles(codes.shape, PATCH_SIZE, 0, 8)] if patch else []
-        parts = (
-            [(image[x], codes[x]) for x in cores] if patch else _around_labels(image, codes, size)
-        )
-        windows += [Window(x, y, class_counts(y, n_classes), source, patch) for x, y in parts]
+        parts = [(x, codes[x]) for x in cores] if patch else _around_labels(codes, size)
+        windows += [
+            Window(image[x], y, class_counts(y, n_classes), source, patch, x) for x, y in parts
+        ]
     return windows
 
 
@@ -70,13 +84,14 @@ def choose_windows(
     n_classes: int,
     n_pixels: int,
     rng: np.random.Generator,
+    stroke_pixels: int = STROKE_PIXELS,
 ) -> tuple[list[Window], bool]:
     """Windows in which every class appears, and whether they hold every stroke.
 
     Those that are mostly labelled come to about ``n_pixels`` at most.
     """
     windows = _all_windows(data, patches, n_classes, MASK_SIZES[0])
-    if _sparse_area(windows) > STROKE_PIXELS // 8:
+    if _sparse_area(windows) > min(stroke_pixels, STROKE_PIXELS // 8):
         closer = _all_windows(data, patches, n_classes, MASK_SIZES[1])
         windows = closer if 0 < _sparse_area(closer) < _sparse_area(windows) else windows
     windows = [windows[index] for index in rng.permutation(len(windows))]
@@ -84,7 +99,7 @@ def choose_windows(
     holds = np.array([window.counts > 0 for window in windows])
     turns = np.where(holds, holds.cumsum(axis=0), np.inf).min(axis=1)
     chosen: list[Window] = []
-    patch_pixels, room = np.zeros(n_classes), {False: n_pixels, True: STROKE_PIXELS}
+    patch_pixels, room = np.zeros(n_classes), {False: n_pixels, True: stroke_pixels}
     for index in np.argsort(turns, kind="stable")[: np.isfinite(turns).sum()]:
         window = windows[index]
         if turns[index] > 1 and (room[window.sparse] <= 0 or len(chosen) >= MAX_WINDOWS):
