@@ -11,7 +11,11 @@ from ..metrics import neg_log_loss_scorer
 from ..model_selection import Folds, block_folds, clear_winner, patch_folds
 from .console import print_table, progress
 
-CANDIDATES = ({}, {"coarse_scale": 4}, {"estimator__variance_prior": 1200})
+CANDIDATES: tuple[dict[str, Any], ...] = (
+    {},
+    {"coarse_scale": 4},
+    {"estimator__variance_prior": 1200},
+)
 N_SPLITS = 3
 
 

@@ -155,6 +155,7 @@ def segment_files(
     check_outputs([*planned, *tables.values()], inputs, overwrite)
 
     with ExitStack() as stack:
+        stack.callback(update_ranking, folder / RANKING, report.novelty)  # also after Ctrl-C
         appenders: dict[str, Callable[[Table], None]] = {}
         report.cancelled = True
         with suppress(_Cancelled):
@@ -171,7 +172,6 @@ def segment_files(
                         appenders[name] = stack.enter_context(appending(draft))
                     appenders[name](table)
             report.cancelled = False
-    update_ranking(folder / RANKING, report.novelty)
     if progress and not report.cancelled:
         progress(1.0)
     return report

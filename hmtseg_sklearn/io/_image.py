@@ -156,7 +156,7 @@ class Image(FromFile):
         if (
             not is_window
             or sum(picked) + n_kept < len(stack)
-            or (any(picked) and np.ndim(channels))
+            or (any(picked) and isinstance(channels, list | np.ndarray))
         ):
             return pixels
         kept = {

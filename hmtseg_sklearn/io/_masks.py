@@ -11,6 +11,7 @@ from .._colors import Color
 from .._validation.images import is_grey
 from .._validation.resampling import whole
 from .._validation.targets import MAX_CLASSES
+from .._validation.wording import setting
 from ._alignment import REMEDY, align, missed, name_of, refuse_lossy
 from ._axes import of_mask
 from ._folders import is_shapes
@@ -117,7 +118,7 @@ def _pack(rgb: np.ndarray, path: Path) -> tuple[np.ndarray, int]:
     if rgb.shape[-1] != 3 or rgb.dtype.kind != "u" or rgb.itemsize > 2:
         raise ValueError(
             f"{path} has {rgb.shape[-1]} channels of {rgb.dtype}; a mask has one channel, or is "
-            "RGB."
+            f"RGB. If it is a stack, name its image's axes with {setting('axes')}."
         )
     if rgb.max() > 255 and not (rgb % 257).any():  # 8-bit paint, saved in 16
         rgb = rgb >> 8

@@ -31,7 +31,7 @@ def check_labels(labels: Any, like: Any, series: bool = False) -> Any:
     if like is not None and (grid := like.shape[: len(axes or shape)]) != shape:
         raise ValueError(
             f"labels has shape {shape}, but the image has {grid}. Pass the image that was "
-            "segmented as like."
+            "segmented as like." + " A volume's Image needs axes='ZYX'." * (len(shape) > len(grid))
         )
     return labels
 

@@ -78,6 +78,18 @@ def test_later_batches_add_to_the_ranking(hmtseg, scene):
     assert ranking() == dict.fromkeys(before, before["b.png"])
 
 
+def test_images_that_are_done_stay_ranked_after_an_interruption(scene):
+    def interrupt():
+        if Path("out/a.png").exists():
+            raise KeyboardInterrupt
+
+    save("a.png", scene.image)
+    save("b.png", scene.image)
+    with pytest.raises(KeyboardInterrupt):
+        io.segment_files(scene.segmenter, ["a.png", "b.png"], "out", cancel=interrupt)
+    assert list(ranking()) == ["a.png"]
+
+
 def test_batches_that_end_at_once_lose_no_rows():
     Path("out").mkdir()
     batches = [{Path(f"{n}.png"): [n / 20]} for n in range(20)]

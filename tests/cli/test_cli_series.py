@@ -38,7 +38,7 @@ def test_a_static_noisy_time_lapse_gives_steady_shares(hmtseg, scene):
         assert_array_equal(file.asarray(), scene.segmenter.predict(frames))
 
 
-@pytest.mark.parametrize("kind", ["plain", "compressed", "big-endian", "zarr", "streamed"])
+@pytest.mark.parametrize("kind", ["one header", "compressed", "big-endian", "zarr", "streamed"])
 def test_each_frame_gets_every_output(hmtseg, refused, scene, monkeypatch, kind):
     frames, name = moving(scene.image), "a.zarr" if kind in ("zarr", "streamed") else "a.tif"
     if name == "a.zarr":
@@ -46,7 +46,7 @@ def test_each_frame_gets_every_output(hmtseg, refused, scene, monkeypatch, kind)
         monkeypatch.setattr(_raster, "STREAM_PIXELS", 1000 if kind == "streamed" else 10**6)
     else:
         options = {"compressed": {"compression": "zlib"}, "big-endian": {"byteorder": ">"}}
-        options = {"photometric": "minisblack", **options.get(kind, {})}
+        options = {"photometric": "minisblack", **options.get(kind, {"truncate": True})}
         tifffile.imwrite(name, frames.astype(np.uint16), **options)
         assert "--axes TYX for a series" in refused("predict", scene.model, name, "-o", "out")
     # Only a frame at a time need fit in memory.

@@ -108,12 +108,32 @@ def test_fiji_leaves_out_a_spacing_of_one():
     assert io.read_image("b.tif").slice_step is None
 
 
-@pytest.mark.parametrize("write", [fiji_stack, by_pillow, tifffile.imwrite])
-def test_a_stack_that_is_cut_short_is_refused(write):
-    write("a.tif", VOLUME)
-    Path("a.tif").write_bytes(Path("a.tif").read_bytes()[:2500])
+def as_fiji_past_4_gib(path, planes):
+    tifffile.imwrite(path, planes, imagej=True, truncate=True, metadata={"axes": "TYX"})
+
+
+def compressed(path, planes):
+    by_pillow(path, planes, compression="tiff_lzw")
+
+
+@pytest.mark.parametrize("share", [0.3, 0.55, 0.8])
+@pytest.mark.parametrize(
+    "write", [fiji_stack, as_fiji_past_4_gib, by_pillow, compressed, page_by_page, tifffile.imwrite]
+)
+def test_a_stack_that_is_cut_short_is_refused(write, share):
+    planes = np.tile(VOLUME, (3, 2, 2))
+    write("a.tif", planes)
+    assert_array_equal(io.read_image("a.tif", axes="TYX").pixels, planes)
+    content = Path("a.tif").read_bytes()
+    Path("a.tif").write_bytes(content[: int(share * len(content))])
     with pytest.raises(ValueError, match=r"a\.tif cannot be read"):
-        io.read_image("a.tif", axes="ZYX")
+        io.read_image("a.tif", axes="TYX")
+
+
+def test_a_slice_that_kept_its_stacks_header_is_an_image():
+    fiji_stack("a.tif", VOLUME)
+    Image.fromarray(VOLUME[2]).save("b.tif", description=Image.open("a.tif").tag_v2[270])
+    assert_array_equal(io.read_image("b.tif").pixels, VOLUME[2])
 
 
 def test_stacks_past_the_limit_or_on_a_map_are_refused(monkeypatch):

@@ -50,15 +50,16 @@ def main_series(tiff: tifffile.TiffFile) -> Any:
 
 def check_complete(tiff: tifffile.TiffFile, series: Any) -> None:
     """Of a stack that is cut short, tifffile gives the pages that it finds, or blank ones."""
-    n_pages, cut = prod(series.shape) // series.keyframe.size, False
-    if n_pages > 1 and series.kind == "generic":
-        tiff.filehandle.seek(tiff.pages.next_page_offset)
-        cut = any(tiff.filehandle.read(tiff.tiff.offsetsize))
-    if tiff.is_imagej and not tiff.is_ome:
-        cut |= (tiff.imagej_metadata or {}).get(
-            "images", 1
-        ) > n_pages * series.keyframe.samplesperpixel
-    if cut or (n_pages > 1 and series.dataoffset is None and None in list(series.pages)):
+    page, file = series.keyframe, tiff.filehandle
+    n_pages = prod(series.shape) // page.size
+    claimed = (tiff.imagej_metadata or {}).get("images", 1) if series.kind == "generic" else 1
+    cut = n_pages > 1 and series.dataoffset is None and any(x is None for x in series.pages)
+    if series.kind in ("generic", "uniform") and max(n_pages, claimed) > 1:
+        file.seek(tiff.pages.next_page_offset or 0)
+        cut |= any(file.read(tiff.tiff.offsetsize))  # the last page points to one more
+        # A slice that another program saved may keep its stack's header, but has no room for more.
+        cut |= claimed > n_pages and file.size - page.dataoffsets[0] >= (n_pages + 1) * page.nbytes
+    if cut:
         raise ValueError("some of its pages are missing; it may be cut short, or one of a set")
 
 
@@ -76,7 +77,7 @@ class Pages:
             pages = self._read(numbers.ravel().tolist())
         return pages.reshape(*numbers.shape, *self.page.shape)[..., *key[numbers.ndim :]]
 
-    def _read(self, numbers: list[int]) -> np.ndarray:
+    def _read(self, numbers: list[int]) -> Any:
         start = self.series.dataoffset
         if len(numbers) == self.numbers.size:
             return self.series.asarray()
