@@ -20,8 +20,8 @@ from ..groups import (
 from .measures import AREA_SCALE, surround
 
 MAX_POINTS = 2**14
-LEAST_DEVIATION = 0.01  # of a feature; all are logs, roots of shares, or in deviations
-RIDGE = 0.01
+LEAST_DEVIATION = 0.005  # of a feature; all are logs, roots of shares, or in deviations
+RIDGE = 0.005
 POINTS_PER_FEATURE = 3  # how many points' worth of the pooled covariance each Gaussian is given
 
 

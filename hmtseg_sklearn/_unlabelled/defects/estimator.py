@@ -33,7 +33,8 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         The share of good pixels that `predict` may call defects, up to 0.5. It takes effect at
         once, with no new ``fit``.
     adapt : bool, default=True
-        Allow for each image's own gain, offset and gamma, as judged from it alone.
+        Allow for each image's own gain, offset and gamma, as judged from it alone. This too takes
+        effect at once.
     check_range : bool, default=True
         Refuse images whose values are on another scale than the training images'.
     tile_size : int, default=1024
@@ -104,7 +105,7 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         with serial_blas():
             training = self._check_training(X, LEAST_PIXELS, "Learning good texture", rng)
             sheets, channels, layout, _, _ = training
-            options = trees.loosened(ROUGHNESS, 1), bool(self.adapt), self.n_jobs
+            options = trees.loosened(ROUGHNESS, 1), self.n_jobs
             self._keep(training, fit_detector(sheets, channels, layout, *options, rng))
         return self
 
@@ -132,7 +133,7 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
     def score_samples(self, X: Any) -> Any:
         """An ``(H, W)`` float32 map for each image: the lower, the less like good texture.
 
-        A unit is about one standard deviation of good texture's scores. Missing pixels are NaN.
+        Good texture scores about -1, give or take 1. Missing pixels are NaN.
         """
         given, scores = self._score(X)
         return given.like_input(scores)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..._compute.threads import thread_map
 from ..._grid.labels import spatial_folds, upsample
@@ -19,10 +20,17 @@ from .model import Areas, Detector, Scale, to_pixels
 
 
 # Many features drown a change in a few, so tone and contrast are judged apart from shape.
-AREA_PLANS = (AreaPlan(False, 1, 7, 0.002, 2.0, 0.0), AreaPlan(True, 2, 32, 0.05, 6.0, 1.0))
+# Lighting changes them far more than it does shape, so their drift is believed more readily.
+AREA_PLANS = (
+    AreaPlan(shares=False, n_blurs=1, sparsity=10, doubt=0.002, steepness=1.5, handicap=0.0),
+    AreaPlan(shares=True, n_blurs=2, sparsity=32, doubt=0.05, steepness=6.0, handicap=1.0),
+)
 # Lines of another value, then lines of another value or texture, each with its handicap.
-RULERS = {Ruler(1, 12, 8, 3): 1.0, Ruler(3, 16, 10, 2): 1.0}
+RULERS = {Ruler(1, 16, 10, 3): 2.8, Ruler(3, 16, 12, 2): 3.6}
+# Most textures have faint lines, which should count for little, and strong ones for much.
+LINE_WEIGHT = 2.0
 N_FOLDS, FOLD_SIDE = 3, 64
+HIGH = 0.95  # the quantile from which a distance's spread is judged, as if it were normal
 LEAST_SPREAD = 0.05  # of a log distance; a flat image has none
 LEAST_RATE, MOST_RATE = 1e-9, 0.5
 TAIL_PIXELS = 500  # neighbours score alike, so fewer than this cannot place a threshold
@@ -66,6 +74,15 @@ def _folds(measures: Measures, rng: np.random.Generator) -> np.ndarray:
     return spatial_folds(shape, min(FOLD_SIDE >> AREA_SCALE, max(shape) // 2), N_FOLDS, rng)
 
 
+def _fit_scale(good: np.ndarray) -> Scale:
+    """From ``(n_distances, n)`` of good texture. Each ruler has two, for bright and dark lines."""
+    centres, highs = np.quantile(good, [0.5, HIGH], axis=1)
+    spreads = np.maximum((highs - centres) / ndtri(HIGH), LEAST_SPREAD)
+    spreads[len(AREA_PLANS) :] /= LINE_WEIGHT
+    handicaps = np.append([x.handicap for x in AREA_PLANS], np.repeat(list(RULERS.values()), 2))
+    return Scale(centres, spreads, handicaps)
+
+
 def _thresholds(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rates of false alarms, and the scores of good pixels that give them.
 
@@ -85,12 +102,11 @@ def fit_detector(
     channels: Channels,
     layout: Layout,
     settings: TreeSettings,
-    adapt: bool,
     n_jobs: int | None,
     rng: np.random.Generator,
 ) -> Detector:
     """Fit to sheets of good texture."""
-    exposure = fit_exposure([x.image for x in sheets], [], channels, rng) if adapt else None
+    exposure = fit_exposure([x.image for x in sheets], [], channels, rng)
     regions, usable = [x.region() for x in sheets], [x.usable() for x in sheets]
     tree = fit_texture(regions, channels, layout, settings, rng, "X", shift=True).parameters
     all_planes = [to_planes(x.image, channels)[0] for x in sheets]
@@ -114,10 +130,7 @@ def fit_detector(
             for maps, x in zip(distances, samples, strict=True)
         ]
     )
-    centres, highs = np.quantile(good, [0.5, 0.95], axis=1)
-    handicaps = np.append([x.handicap for x in AREA_PLANS], np.repeat(list(RULERS.values()), 2))
-    # A normal distribution's 95th percentile is 1.64 deviations above its median.
-    scale = Scale(centres, np.maximum((highs - centres) / 1.64, LEAST_SPREAD), handicaps)
+    scale = _fit_scale(good)
     scores = [to_pixels(scale, x, mask)[mask] for x, mask in zip(distances, usable, strict=True)]
     parts = gauge, tuple(areas for areas, _ in fitted), tuple(lines), scale
     return Detector(channels, exposure, *parts, *_thresholds(np.concatenate(scores)))
