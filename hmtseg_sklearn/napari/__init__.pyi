@@ -1,0 +1,3 @@
+from ._core.sample import sample_layers as sample_layers
+from ._viewer.launch import paint as paint
+from ._viewer.widget import PaintWidget as PaintWidget

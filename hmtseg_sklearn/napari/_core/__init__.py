@@ -1,0 +1,1 @@
+"""All that the plugin does without a window. Nothing here imports napari or Qt."""

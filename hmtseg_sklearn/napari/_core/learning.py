@@ -1,0 +1,112 @@
+"""From strokes to a model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import BoundaryRefinementSegmenter, io
+from ...messages import naming
+from . import boxes
+from .boxes import Box
+from .picture import Picture
+from .strokes import UNPAINTED, Strokes
+
+
+class Lesson(NamedTuple):
+    """What a model is fitted to. Its parts are immutable, so equal lessons give equal models."""
+
+    painted: tuple[tuple[Picture, Strokes], ...] = ()
+    ndim: int = 2
+
+    @property
+    def numbers(self) -> set[int]:
+        return {number for _, strokes in self.painted for number in strokes.numbers}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A segmenter that is never changed, with the number that each of its classes is painted in."""
+
+    segmenter: Any
+    numbers: tuple[int, ...]
+    lesson: Lesson | None = None  # None if it came from a file
+
+    @property
+    def ndim(self) -> int:
+        return int(getattr(self.segmenter, "ndim", 2))
+
+    @property
+    def recall(self) -> dict[int, float]:
+        recalls = self.segmenter.training_recall_
+        return {} if recalls is None else dict(zip(self.numbers, recalls.tolist(), strict=True))
+
+    def tuned(self, smoothness: float | str) -> Any:
+        return copy(self.segmenter).set_params(smoothness=smoothness)
+
+    def as_numbers(self, labels: np.ndarray) -> np.ndarray:
+        if self.lesson:
+            return labels.astype(np.uint8, copy=False)
+        form, table = io.LabelFormat.of(self.segmenter), np.zeros(256, np.uint8)
+        table[form.indices[:-1]] = self.numbers
+        return table[form.encode(labels)]
+
+    def as_known(self, strokes: np.ndarray) -> np.ndarray:
+        """Strokes in the segmenter's own labels, without those of classes that it lacks."""
+        places = np.full(256, -1, np.int16)
+        places[list(self.numbers)] = range(len(self.numbers))
+        return np.ma.masked_array(self.segmenter.classes_[places[strokes]], places[strokes] < 0)
+
+
+def learn(lesson: Lesson, earlier: Model | None = None, n_jobs: int = -1) -> Model:
+    """Fit to the strokes, going on from an ``earlier`` model's work where that can be."""
+    images, masks, names = [], [], []
+    for picture, strokes in lesson.painted:
+        for box, mask in _windows(picture, strokes, lesson.ndim):
+            images.append(picture.image(box, lesson.ndim))
+            masks.append(mask.reshape(mask.shape[-lesson.ndim :]))
+            names.append(picture.key.name)
+    pictures = [picture for picture, _ in lesson.painted]
+    # A window's exposure is not its image's, so a model that sees windows must not judge by it.
+    params: dict[str, Any] = {"adapt": not any(x.is_large(lesson.ndim) for x in pictures)}
+    if lesson.ndim == 3:
+        params |= {"ndim": 3, "spacing": pictures[0].spacing}
+    segmenter = BoundaryRefinementSegmenter(
+        ignore_label=UNPAINTED, warm_start=True, n_jobs=n_jobs, **params
+    )
+    if earlier and earlier.lesson and earlier.segmenter.get_params() == segmenter.get_params():
+        segmenter = copy(earlier.segmenter)
+    with naming(names):
+        segmenter.fit(images, masks)
+    return Model(segmenter, tuple(segmenter.classes_.tolist()), lesson)
+
+
+def _windows(picture: Picture, strokes: Strokes, ndim: int) -> Iterator[tuple[Box, np.ndarray]]:
+    """Each painted sample and its mask or, of large ones, the surroundings of the strokes."""
+    large, shape = picture.is_large(ndim), picture.shape
+    steps = (
+        picture.per_axis(ndim, 1, 32, 1024) if large else picture.per_axis(ndim, 1, *[2**40] * 2)
+    )
+    groups: dict[tuple[int, ...], dict[tuple[int, ...], np.ndarray]] = defaultdict(dict)
+    for place, tile in strokes.painted():
+        first = boxes.corner(place)
+        groups[tuple(i // step for i, step in zip(first, steps, strict=True))][first] = tile
+    # Fixed steps keep a window, and so the model's cache, the same from stroke to stroke.
+    margins, grid = picture.per_axis(ndim, 0, 8, 128), picture.per_axis(ndim, 1, 8, 128)
+    for tiles in groups.values():
+        own = Strokes(shape, tiles)
+        box = boxes.hull([place for place, _ in own.painted()])
+        box = boxes.widened(box, margins, grid if large else steps, shape)
+        yield box, own.read(box)
+
+
+def load_segmenter(path: Path, n_jobs: int = -1) -> Any:
+    model = io.load_model(path, n_jobs=n_jobs, verbose=0)
+    segmenter = getattr(model, "best_estimator_", model)
+    if not isinstance(segmenter, BoundaryRefinementSegmenter):
+        raise ValueError(f"{path} holds a pipeline, which only Python and the command can apply.")
+    return segmenter

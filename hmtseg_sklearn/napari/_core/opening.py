@@ -1,0 +1,92 @@
+"""Opening files for the viewer, with the pixels that the command reads from them."""
+
+from collections.abc import Sequence
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import io
+from .boxes import Box
+from .picture import MAX_WHOLE
+
+MAX_OVERVIEW = 2**26  # values of a large image that are kept in memory, to zoom out on
+SMALLEST_LEVEL = 1024
+MAX_TEXTURE = 8192  # a longer side is beyond some graphics cards
+
+
+def _axes(image: io.Image) -> str:
+    return (image.axes or "YX").removesuffix("C")
+
+
+def _with_channels(image: io.Image) -> Any:
+    return image.pixels if image.ndim > len(_axes(image)) else image.pixels[..., None]
+
+
+def _in_memory(pixels: Any) -> np.ndarray:
+    return pixels.compute() if hasattr(pixels, "compute") else pixels
+
+
+def read_part(image: io.Image, box: Box, channels: slice) -> np.ndarray:
+    return _in_memory(_with_channels(image)[(*box, channels)])
+
+
+class Opened(NamedTuple):
+    """An image, and ever smaller copies to display, each with a last axis of channels."""
+
+    image: io.Image
+    levels: list[Any]
+
+    @property
+    def axes(self) -> str:
+        return _axes(self.image)
+
+    @property
+    def n_channels(self) -> int:
+        return int(self.levels[0].shape[-1])
+
+    @property
+    def scale(self) -> dict[str, Any]:
+        """A layer's ``scale`` and ``units``."""
+        down, across = self.image.pixel_size or (None, None)
+        sides = [{"Z": self.image.slice_step, "Y": down, "X": across}.get(x) for x in self.axes]
+        unit, metres = ("m", 1) if (across or 0) >= 1e-3 else ("µm", 1e-6)
+        return {
+            "scale": [side / metres if side else 1 for side in sides],
+            "units": [unit if side else None for side in sides],
+        }
+
+    def limits(self, channels: slice) -> tuple[float, float]:
+        """Contrast limits, from a sample; napari's own would read a large image again."""
+        level = self.levels[-1][..., channels]
+        step = int((prod(level.shape) / 2**18) ** (1 / len(self.axes))) + 1
+        sample = np.asarray(level[(slice(None, None, step),) * len(self.axes)], float)
+        sample = sample[np.isfinite(sample)]
+        low, high = np.percentile(sample, [0.1, 99.9]) if sample.size else (0, 1)
+        return float(low), float(high if high > low else low + 1)
+
+
+def open_file(path: Path) -> Opened:
+    image, *reduced = io.open_levels(path)
+    if not isinstance(image.pixels, np.ndarray) and prod(image.shape) <= MAX_WHOLE:
+        image.pixels, reduced = _in_memory(image.pixels), []
+    levels = [_with_channels(x) for x in (image, *reduced)]
+    levels = [np.ma.getdata(x) if isinstance(x, np.ndarray) else x for x in levels]
+    if reduced or max(levels[0].shape[-3:-1]) > MAX_TEXTURE:
+        while max(levels[-1].shape[-3:-1]) > SMALLEST_LEVEL:
+            if prod(levels[-1].shape) <= MAX_OVERVIEW:
+                levels[-1] = np.asarray(levels[-1])
+            levels.append(levels[-1][..., ::2, ::2, :])
+    return Opened(image, levels)
+
+
+def open_files(paths: Sequence[Path]) -> tuple[list[Opened], list[str]]:
+    """Those that can be opened, and why the others cannot."""
+    files, problems = [], []
+    for path in paths:
+        try:
+            files.append(open_file(path))
+        except (ValueError, OSError) as error:
+            problems.append(str(error))
+    return files, problems

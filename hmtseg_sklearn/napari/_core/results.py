@@ -1,0 +1,80 @@
+"""From a model to the maps on the screen."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...messages import naming
+from . import boxes
+from .boxes import Box
+from .learning import Model
+from .picture import Picture
+from .strokes import UNPAINTED, Strokes
+
+
+class Request(NamedTuple):
+    """All that a result depends on."""
+
+    model: Model
+    picture: Picture
+    smoothness: float | str
+    known: Strokes | None
+    box: Box
+
+    def covers(self, other: "Request") -> bool:
+        return self[:-1] == other[:-1] and boxes.contains(self.box, other.box)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Maps of the request's box. ``labels`` holds class numbers, and 0 for missing pixels."""
+
+    request: Request
+    labels: np.ndarray
+    uncertainty: np.ndarray
+    novelty: np.ndarray
+    shares: dict[int, float]
+
+
+def segment(request: Request) -> Result:
+    model, picture, smoothness, strokes, box = request
+    segmenter, ndim, outer = model.tuned(smoothness), model.ndim, box
+    if picture.is_large(ndim):
+        # With a tile's margin and grid, a part gets the labels that it has in the whole image.
+        margins = picture.per_axis(ndim, 0, 12, int(np.max(segmenter.halo_)))
+        steps = picture.per_axis(ndim, 1, 8, int(np.max(segmenter.block_size_)))
+        outer = boxes.widened(box, margins, steps, picture.shape)
+        segmenter.set_params(check_range=False)  # a part may well be much darker than the whole
+    samples = list(picture.samples(outer, ndim))
+    known = strokes and [model.as_known(strokes.read(x)[(0,) * (len(x) - ndim)]) for x in samples]
+    with naming([picture.key.name] * len(samples)):
+        found = segmenter.segment([picture.image(x, ndim) for x in samples], known or None)
+
+    def joined(maps: list[np.ndarray]) -> np.ndarray:
+        return np.reshape(maps, boxes.sides(outer))[boxes.within(outer, box)]
+
+    labels = joined([model.as_numbers(x.labels) for x in found])
+    counts = {number: np.count_nonzero(labels == number) for number in model.numbers}
+    total = max(np.count_nonzero(labels != UNPAINTED), 1)
+    return Result(
+        request,
+        labels,
+        joined([uncertainty(x.probabilities) for x in found]),
+        joined([np.nan_to_num(x.novelty, copy=False) for x in found]),
+        {number: float(count / total) for number, count in counts.items()},
+    )
+
+
+def uncertainty(probabilities: np.ndarray) -> np.ndarray:
+    """One, less the lead of the likeliest class over the next; 0 where pixels are missing.
+
+    >>> uncertainty(np.array([[0.5, 0.5, 0], [0.25, 0, 0.75], [np.nan] * 3])).tolist()
+    [1.0, 0.5, 0.0]
+    """
+    first, second = np.zeros((2, *probabilities.shape[:-1]), np.float32)
+    # Far quicker than sorting along so short an axis.
+    for band in np.moveaxis(probabilities, -1, 0):
+        np.maximum(second, np.minimum(first, band), out=second)
+        np.maximum(first, band, out=first)
+    return np.nan_to_num(1 - first + second, copy=False)

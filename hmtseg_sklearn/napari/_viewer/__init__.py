@@ -1,0 +1,1 @@
+"""The layers, threads and controls around a `Project`."""

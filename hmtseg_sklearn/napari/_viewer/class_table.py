@@ -1,0 +1,101 @@
+"""The table of classes: colour, name, share and recall."""
+
+from collections.abc import Mapping
+
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
+from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QColorDialog,
+    QHeaderView,
+    QTableWidget,
+    QTableWidgetItem,
+)
+
+from .._core.painting import Class
+
+COLOR, NAME, SHARE, RECALL = range(4)
+_HEADERS = [
+    ("", "Double-click to change the colour"),
+    ("Class", "Click to paint with a class, and double-click to rename it"),
+    ("Share", "How much of the result is this class"),
+    ("Recall", "How much of this class's own strokes the model gets right"),
+]
+
+
+class ClassTable(QTableWidget):
+    chosen = Signal(int)
+    renamed = Signal(int, str)
+    recolored = Signal(int, object)
+
+    def __init__(self) -> None:
+        super().__init__(0, len(_HEADERS))
+        self.numbers: list[int] = []
+        self._classes: Mapping[int, Class] = {}
+        for column, (title, tip) in enumerate(_HEADERS):
+            self.setHorizontalHeaderItem(column, item := QTableWidgetItem(title))
+            item.setToolTip(tip)
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.horizontalHeader().setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
+        self.verticalHeader().hide()
+        self.setMinimumHeight(130)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setEditTriggers(QAbstractItemView.EditTrigger.DoubleClicked)
+        # The keys stay with napari, whose shortcuts change the brush and undo.
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.cellClicked.connect(self._on_click)
+        self.cellDoubleClicked.connect(self._on_double_click)
+        self.cellChanged.connect(self._on_edit)
+
+    def display(
+        self,
+        classes: Mapping[int, Class],
+        shares: Mapping[int, float],
+        recall: Mapping[int, float],
+        chosen: int | None,
+    ) -> None:
+        """Items are kept where they can be, so that a new result interrupts no renaming."""
+        with QSignalBlocker(self):
+            self.numbers, self._classes = list(classes), classes
+            self.setRowCount(len(classes))
+            for row, (number, each) in enumerate(classes.items()):
+                figures = [f"{x[number]:.0%}" if number in x else "" for x in (shares, recall)]
+                for column, text in enumerate(["", each.name, *figures]):
+                    self._cell(row, column).setText(text)
+                swatch = QPixmap(16, 16)
+                swatch.fill(QColor(*each.color))
+                icon = QIcon(swatch)
+                icon.addPixmap(swatch, QIcon.Mode.Selected)  # which would else be tinted
+                self.item(row, COLOR).setIcon(icon)
+            if chosen not in classes:
+                self.clearSelection()
+            elif self.selected != chosen:
+                self.selectRow(self.numbers.index(chosen))
+
+    @property
+    def selected(self) -> int | None:
+        rows = self.selectionModel().selectedRows()
+        return self.numbers[rows[0].row()] if rows else None
+
+    def _cell(self, row: int, column: int) -> QTableWidgetItem:
+        if self.item(row, column) is None:
+            self.setItem(row, column, item := QTableWidgetItem())
+            if column != NAME:
+                item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
+                item.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        return self.item(row, column)
+
+    def _on_click(self, row: int, _: int) -> None:
+        self.chosen.emit(self.numbers[row])
+
+    def _on_double_click(self, row: int, column: int) -> None:
+        number = self.numbers[row]
+        if column == COLOR:
+            color = QColorDialog.getColor(QColor(*self._classes[number].color), self)
+            if color.isValid():
+                self.recolored.emit(number, color.getRgb()[:3])
+
+    def _on_edit(self, row: int, column: int) -> None:
+        if column == NAME:
+            self.renamed.emit(self.numbers[row], self.item(row, NAME).text())

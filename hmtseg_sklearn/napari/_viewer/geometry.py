@@ -1,0 +1,77 @@
+"""Between an image layer's pixels and the viewer's world.
+
+A layer's last ``len(shape)`` axes are its picture's; a first axis of channels is left out.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .._core.boxes import Box
+
+PLACE_SIDE = 256  # pixels around a suggested place that are brought into view
+
+
+def _matrix(layer: Any, ndim: int) -> tuple[np.ndarray, np.ndarray]:
+    """The linear part and the offset that take pixels to the layer's own units."""
+    probes = np.array([layer.data_to_world(x) for x in np.eye(ndim + 1, ndim, -1)])[:, -ndim:]
+    return (probes[1:] - probes[0]).T, probes[0]
+
+
+def _to_world(viewer: Any, layer: Any, ndim: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `_matrix`, in the units that napari chose for layers that differ in theirs."""
+    linear, offset = _matrix(layer, ndim)
+    if (units := viewer.layers.units) is None:
+        return linear, offset
+    pairs = zip(layer.units[-ndim:], units[-ndim:], strict=True)
+    factors = np.array([(1.0 * own).to(common).magnitude for own, common in pairs])
+    return factors[:, None] * linear, factors * offset
+
+
+def placement(layer: Any, corner: Sequence[int]) -> dict[str, Any]:
+    """The settings of a layer that lies over ``layer``, from its pixel ``corner`` on."""
+    ndim = len(corner)
+    linear, offset = _matrix(layer, ndim)
+    scale, translate, affine = np.diag(linear), offset + linear @ corner, np.eye(ndim + 1)
+    if not np.allclose(linear, np.diag(scale), atol=1e-9 * np.abs(linear).max()):
+        affine[:ndim] = np.column_stack([linear, translate])
+        scale, translate = np.ones(ndim), np.zeros(ndim)
+    return {"units": layer.units[-ndim:], "scale": scale, "translate": translate, "affine": affine}
+
+
+def in_metres(layer: Any, axis: int) -> float | None:
+    """A pixel's side, if the layer has a unit of length for it."""
+    side = abs(float(layer.scale[axis])) * layer.units[axis]
+    return float(f"{side.to('m').magnitude:.12g}") if side.check("[length]") else None
+
+
+def view(viewer: Any, layer: Any, shape: tuple[int, ...]) -> Box:
+    """The pixels that are on the screen or, if none is, the nearest."""
+    camera, displayed = viewer.scene.camera, list(viewer.dims.displayed)[-2:]
+    half = np.divide(viewer.canvas.size, 2 * camera.zoom)
+    corners = np.tile(np.array(viewer.dims.point, float), (4, 1))
+    corners[:, displayed] = camera.center[-2:] + half * list(product((-1, 1), repeat=2))
+    linear, offset = _to_world(viewer, layer, len(shape))
+    pixels = np.linalg.solve(linear, (corners[:, -len(shape) :] - offset).T).round()
+    first, last = (np.clip(x, 0, np.subtract(shape, 1)) for x in (pixels.min(1), pixels.max(1)))
+    return tuple(slice(int(a), int(b) + 1) for a, b in zip(first, last, strict=True))
+
+
+def look_at(viewer: Any, layer: Any, point: Sequence[int]) -> None:
+    linear, offset = _to_world(viewer, layer, len(point))
+    dims, camera = viewer.dims, viewer.scene.camera
+    dims.ndisplay, dims.order = 2, tuple(range(dims.ndim))
+    world = linear @ point + offset
+    dims.point = (*dims.point[: -len(point)], *world.tolist())
+    camera.center = tuple(world[-2:])
+    camera.zoom = min(viewer.canvas.size) / (PLACE_SIDE * np.linalg.norm(linear[:, -1]))
+
+
+def keep_in_stack(viewer: Any, layer: Any, shape: tuple[int, ...]) -> None:
+    """Move the sliders, which span all layers, to the nearest slice that this one has."""
+    linear, offset = _to_world(viewer, layer, len(shape))
+    world = linear @ [part.start for part in view(viewer, layer, shape)] + offset
+    for axis in range(-len(shape), -2):
+        viewer.dims.set_point(viewer.dims.ndim + axis, world[axis])

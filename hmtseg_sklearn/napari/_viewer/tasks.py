@@ -1,0 +1,67 @@
+"""Work on another thread, whose errors and warnings come back as plain sentences."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from qtpy.QtCore import QObject, Signal
+from superqt.utils import create_worker
+
+from ... import exceptions
+from ...messages import naming
+
+# The library's messages name parameters, where the user of the viewer needs its controls.
+CONTROLS = {
+    "overwrite=True": '"Replace existing files"',
+    "class_weight": "weight, which Python and the command can set",
+    "check_range=False": "check_range=False in Python, or --no-range-check in the command",
+    "image.pixels": "--as-is to the command",
+}
+_EXTRAS = {"pyogrio": "geo", "shapely": "geo"}
+_WARNINGS = tuple(getattr(exceptions, name) for name in exceptions.__all__)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
+        extra = _EXTRAS[error.name]
+        return f'This needs the {extra} extra: in the hmtseg-sklearn folder, run pip install ".[{extra}]".'
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this. Close some images, or crop them."
+    if isinstance(error, ValueError | OSError):
+        return " ".join(str(error).splitlines())
+    logging.getLogger(__name__).error("Unexpected error", exc_info=error)
+    return f"An unexpected error occurred ({type(error).__name__}: {error})."
+
+
+def _attempt(work: Callable[[], Any]) -> tuple[Any, str]:
+    try:
+        with naming(settings=CONTROLS):
+            return work(), ""
+    except Exception as error:
+        return None, describe(error)
+
+
+class Task(QObject):
+    """Runs one function at a time. ``title`` says what it is doing, and is empty between."""
+
+    warned = Signal(str)
+    ended = Signal(object, object, str)  # the callback, the outcome, and the problem if it failed
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.title = ""
+        self._then: Any = None
+
+    def start(self, title: str, work: Callable[[], Any], then: Any = None) -> None:
+        self.title, self._then = title, then
+        # napari's own wrapper would show each warning again, as a notification with a traceback.
+        create_worker(_attempt, work, _connect={"returned": self._end, "warned": self._warn})
+
+    def _end(self, outcome: tuple[Any, str]) -> None:
+        self.title, then, self._then = "", self._then, None
+        self.ended.emit(then, *outcome)
+
+    def _warn(self, warning: tuple[Any, ...]) -> None:
+        message, category, *_ = warning
+        if category is UserWarning or issubclass(category, _WARNINGS):
+            self.warned.emit(str(message))

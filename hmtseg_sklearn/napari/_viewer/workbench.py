@@ -1,0 +1,275 @@
+"""Keeps a viewer's layers and a `Project` in step, and the result up to date."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from platformdirs import user_data_path
+from qtpy.QtCore import QCoreApplication, QObject, QThreadPool, QTimer, Signal
+
+from ...messages import naming
+from .._core import boxes
+from .._core.boxes import Box
+from .._core.learning import Lesson, Model, learn
+from .._core.picture import Picture
+from .._core.project import Project
+from .._core.results import Request, Result, segment
+from .._core.storage import Backups
+from .._core.strokes import Strokes
+from . import geometry
+from .overlays import STROKES, Overlays
+from .sources import Group, Sources
+from .tasks import CONTROLS, Task, describe
+
+SETTLE_MS = 100  # how long the view must be still before it is followed
+
+
+def backup_folder() -> Path:
+    return Path(os.environ.get("HMTSEG_BACKUPS") or user_data_path("hmtseg", False) / "backups")
+
+
+class _Canvas(NamedTuple):
+    """What the strokes layer was last known to hold."""
+
+    picture: Picture
+    box: Box
+    strokes: Strokes | None
+
+
+class Workbench(QObject):
+    """Nothing is queued for a stroke. Whenever the worker is free it gets what is due by then, so
+    newer strokes take the place of older ones."""
+
+    changed = Signal()
+    closing = Signal()
+    _troubled = Signal(str)
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.viewer, self.n_jobs, self.live = viewer, -1, True
+        self.message, self.is_problem = "", False
+        self.project = Project(Backups(backup_folder(), self._troubled.emit))
+        self.groups: list[Group] = []
+        self.group: Group | None = None
+        self.result: Result | None = None
+        self.task = Task()
+        self.sources = Sources(viewer, self._soon, self._on_shown)
+        self.overlays = Overlays(viewer, self._on_paint, self._soon)
+        self._canvas: _Canvas | None = None
+        self._asked: Request | None = None
+        self._jobs: deque[Callable[[], None]] = deque()
+        self._wanted: Any = None  # a layer of the image to show next
+        self._refreshing = self._closed = False
+
+        self._timer, self._next_turn = QTimer(self), QTimer(self)
+        for timer, delay in [(self._timer, SETTLE_MS), (self._next_turn, 0)]:
+            timer.setSingleShot(True)
+            timer.setInterval(delay)
+            timer.timeout.connect(self.refresh)
+        self.task.ended.connect(self._on_ended)
+        self.task.warned.connect(self.complain)
+        self._troubled.connect(self.complain)
+        QCoreApplication.instance().aboutToQuit.connect(self.close)
+        camera, layers = viewer.scene.camera.events, viewer.layers.events
+        for event in (camera.center, camera.zoom, viewer.dims.events.point, layers.inserted):
+            event.connect(self._soon)
+        layers.removed.connect(self._on_removed)
+        self.refresh()
+
+    @property
+    def is_idle(self) -> bool:
+        waiting = self._timer.isActive() or self._next_turn.isActive()
+        return not (self.task.title or self._jobs or waiting)
+
+    @property
+    def view(self) -> Box:
+        group = self.shown()
+        return geometry.view(self.viewer, group.layers[0], group.picture.shape)
+
+    def shown(self) -> Group:
+        if self.group is None:
+            raise ValueError("Open an image first.")
+        return self.group
+
+    def say(self, text: str, is_problem: bool = False) -> None:
+        self.message, self.is_problem = text, is_problem
+        self.changed.emit()
+
+    def complain(self, text: str) -> None:
+        self.say(text, is_problem=True)
+
+    @contextmanager
+    def action(self) -> Iterator[Project]:
+        """For all that the user asks: it sees every stroke, and a failure becomes a message."""
+        self.say("")
+        with self._guarded():
+            self._take_strokes()
+            yield self.project
+        self.refresh()
+
+    def when_current(self, job: Callable[[], None]) -> None:
+        """Call ``job``, which may start the task, once the result is that of the latest strokes."""
+        self._jobs.append(job)
+
+    def show(self, layer: Any) -> None:
+        """Turn to the image of this layer."""
+        self._wanted = layer
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self._refreshing or self._closed:
+            return
+        self._refreshing = True
+        try:
+            with self._guarded():
+                self._take_strokes()
+                self._follow_layers()
+                self._draw()
+                self._advance()
+        finally:
+            self._refreshing = False
+        self.changed.emit()
+
+    def close(self) -> None:
+        self._take_strokes()
+        self._closed = True
+        self.closing.emit()
+        QThreadPool.globalInstance().waitForDone()
+        self.project.backups.wait()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with naming(settings=CONTROLS):
+                yield
+        except Exception as error:
+            self.complain(describe(error))
+
+    def _soon(self, _: Any = None) -> None:
+        if not self._refreshing:
+            self._timer.start()
+
+    def _on_paint(self) -> None:
+        self.message = ""
+        self._next_turn.start()  # napari announces a stroke of one dab before it applies it
+
+    def _on_removed(self, event: Any) -> None:
+        if event.value is self.overlays.layers.get(STROKES) and not self._refreshing:
+            with self._guarded():
+                self._take_strokes()
+            self._canvas = None
+        self._soon()
+
+    def _on_shown(self, layer: Any) -> None:
+        """Paint must go to the image that is seen."""
+        if not self._refreshing and self.group and layer not in self.group.layers:
+            self._wanted = layer
+            self._next_turn.start()
+
+    def _take_strokes(self) -> None:
+        if (canvas := self._canvas) is None:
+            return
+        picture, box, strokes = canvas
+        if strokes is not self.project.painting.strokes.get(picture.key):
+            return  # an action has changed them, and the layer is about to follow
+        values = np.asarray(self.overlays.layers[STROKES].data)
+        fits = values.dtype == np.uint8 or 0 <= values.min() <= values.max() <= 255
+        if values.shape != boxes.sides(box) or not fits:
+            self._canvas = None
+            self.complain("The strokes must have their image's shape, and values from 0 to 255.")
+            return
+        self.project.paint(picture, box, values)
+        self._canvas = canvas._replace(strokes=self.project.painting.strokes.get(picture.key))
+
+    def _follow_layers(self) -> None:
+        known = {layer for group in self.groups for layer in group.layers}
+        before, self.groups = self.group, self.sources.scan(self.complain)
+        self.project.set_pictures([group.picture for group in self.groups])
+        new = [group.layers[0] for group in self.groups if group.layers[0] not in known]
+        wishes = [self._wanted, *new, *(before.layers if before else [])]
+        found = (group for layer in wishes for group in self.groups if layer in group.layers)
+        group = self.group = next(found, self.groups[0] if self.groups else None)
+        self._wanted = None
+        if group is None:
+            self.overlays.remove()
+            self._canvas = self._asked = self.result = None
+            return
+
+        image, ndim = group.layers[0], len(group.picture.shape)
+        self.overlays.set_colors(self.project.painting.legend.colors)
+        if not self.overlays.are_ready(ndim):
+            self.overlays.prepare(image, ndim)
+            self._canvas = self._asked = self.result = None
+        if new or before is None or before.layers != group.layers:
+            for other in self.groups:
+                for layer in other.layers:
+                    layer.visible = other is group
+            self.overlays.bring_forward()
+            if before is None or not np.array_equal(
+                before.layers[0].extent.world, image.extent.world
+            ):
+                self.viewer.fit_to_view(layers=[image])
+                geometry.keep_in_stack(self.viewer, image, group.picture.shape)
+        keys = [x.picture.key for x in self.groups if x.layers[0] in new]
+        if keys and not self.project.painting.strokes and self.project.backups.earlier(keys):
+            self.say("An earlier painting of this image was not saved. Recover brings it back.")
+
+    def _draw(self) -> None:
+        if self.group is None:
+            return
+        picture, image, view = self.group.picture, self.group.layers[0], self.view
+        painting, canvas, box = self.project.painting, self._canvas, picture.canvas(view)
+        strokes, reach = painting.strokes.get(picture.key), boxes.overlap(view, box)
+        if (
+            canvas is None
+            or canvas.picture.key != picture.key
+            or canvas.strokes is not strokes
+            or not boxes.contains(canvas.box, reach)
+        ):
+            values = painting.of(picture.key).read(box)
+            self._canvas = None
+            self.overlays.show_strokes(image, box, values, values.shape != picture.shape)
+            self._canvas = _Canvas(picture, box, strokes)
+        else:
+            self.overlays.place(STROKES, image, canvas.box)
+        if self.result and (self.result.request.picture is not picture or not self.project.model):
+            self._asked = self.result = None
+        self.overlays.show_result(image, self.result)
+
+    def _advance(self) -> None:
+        if self.task.title:
+            return
+        project = self.project
+        if self.live and (lesson := project.due):
+            work = partial(learn, lesson, project.last_fitted, self.n_jobs)
+            self.task.start("Learning", work, partial(self._on_learned, lesson))
+            return
+        request = self.group and project.request(self.group.picture, self.view)
+        if request and not (self._asked and self._asked.covers(request)):
+            self._asked = request
+            self.task.start("Segmenting", partial(segment, request), self._on_segmented)
+        while self._jobs and not self.task.title:
+            with self._guarded():
+                self._jobs.popleft()()
+
+    def _on_ended(self, then: Any, outcome: Any, problem: str) -> None:
+        if self._closed:
+            return
+        with self._guarded():
+            self._take_strokes()
+            if problem:
+                self.complain(problem)
+            then(outcome)
+        self.refresh()
+
+    def _on_learned(self, lesson: Lesson, model: Model | None) -> None:
+        if self.project.due:  # else the strokes were taken back meanwhile
+            self.project.learned(lesson, model)
+
+    def _on_segmented(self, result: Result | None) -> None:
+        self.result = result
