@@ -27,6 +27,8 @@ ORDER = [
     "_segment.estimator",
     "_unlabelled",
     "public",
+    "napari._core",
+    "napari",
     "_cli",
 ]
 FILES = sorted(path.relative_to(PACKAGE.parent) for path in PACKAGE.rglob("*.py"))
@@ -72,3 +74,11 @@ def test_no_object_is_asked_for_a_private_attribute_of_another(path):
 def test_the_command_imports_public_names_only(path):
     names = [name for name in imports(path) if name.startswith(f"{PACKAGE.name}.")]
     assert not [name for name in names if "._" in name.replace("._cli.", ".")]
+
+
+@pytest.mark.parametrize("path", [x for x in FILES if "napari" in x.parts], ids=Path.as_posix)
+def test_the_plugin_imports_public_names_only_and_its_core_no_window(path):
+    names = [x for x in imports(path) if not x.startswith(f"{PACKAGE.name}.napari.")]
+    assert not [name for name in names if "._" in name]
+    if "_core" in path.parts:
+        assert not [name for name in names if name.startswith(("napari", "qtpy", "superqt"))]

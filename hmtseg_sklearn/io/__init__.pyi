@@ -8,6 +8,7 @@ from ._folders import written_whole as written_whole
 from ._image import Image as Image
 from ._legend import LabelFormat as LabelFormat
 from ._legend import Legend as Legend
+from ._levels import open_levels as open_levels
 from ._models import load_model as load_model
 from ._models import save_model as save_model
 from ._numbering import Masks as Masks

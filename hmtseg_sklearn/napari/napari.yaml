@@ -1,5 +1,5 @@
 name: hmtseg-sklearn
-display_name: hmtseg
+display_name: hmtseg-sklearn
 categories: [Annotation, Segmentation]
 contributions:
   commands:
@@ -11,7 +11,7 @@ contributions:
       python_name: hmtseg_sklearn.napari:sample_layers
   widgets:
     - command: hmtseg-sklearn.paint
-      display_name: Paint and segment
+      display_name: Paint
   sample_data:
     - command: hmtseg-sklearn.sample
       key: mosaics

@@ -45,7 +45,7 @@ def _differs_from_file(picture: Picture, segmenter: Any) -> bool:
     if picture.key.path is None or picture.is_large(len(picture.shape)):
         return False
     with suppress(ValueError, OSError, ModuleNotFoundError):
-        image = io.read_image(picture.key.path, model=segmenter)
+        image = io.read_image(picture.key.path, axes=picture.file_axes, model=segmenter)
         if picture.channel_names and image.channel_names:
             same_pixels = True  # they are matched by name
         else:

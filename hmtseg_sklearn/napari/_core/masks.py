@@ -37,8 +37,8 @@ def like_of(picture: Picture) -> io.Image:
     """What a mask's file must agree with."""
     if prod(picture.shape) > MAX_PIXELS:
         raise ValueError(f"{picture.key.name} is too large for a mask. Use a strokes file.")
-    if picture.source is not None:
-        return picture.source
+    if (source := picture.source) is not None and source.grid_axes == picture.axes:
+        return source
     blank = np.broadcast_to(np.uint8(0), picture.shape)
     if picture.axes == "YX":
         return io.Image(blank, pixel_size=picture.pixel_size)

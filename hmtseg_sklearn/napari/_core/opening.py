@@ -1,6 +1,7 @@
 """Opening files for the viewer, with the pixels that the command reads from them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,12 +17,8 @@ SMALLEST_LEVEL = 1024
 MAX_TEXTURE = 8192  # a longer side is beyond some graphics cards
 
 
-def _axes(image: io.Image) -> str:
-    return (image.axes or "YX").removesuffix("C")
-
-
 def _with_channels(image: io.Image) -> Any:
-    return image.pixels if image.ndim > len(_axes(image)) else image.pixels[..., None]
+    return image.pixels if image.ndim > len(image.grid_axes) else image.pixels[..., None]
 
 
 def _in_memory(pixels: Any) -> np.ndarray:
@@ -37,10 +34,11 @@ class Opened(NamedTuple):
 
     image: io.Image
     levels: list[Any]
+    is_guess: bool  # the file does not say what its pages are
 
     @property
     def axes(self) -> str:
-        return _axes(self.image)
+        return self.image.grid_axes
 
     @property
     def n_channels(self) -> int:
@@ -68,9 +66,16 @@ class Opened(NamedTuple):
 
 
 def open_file(path: Path) -> Opened:
-    image, *reduced = io.open_levels(path)
+    try:
+        (image, *reduced), is_guess = io.open_levels(path), False
+    except ValueError as error:
+        # The command would ask what the pages are. Here they can be seen, and renamed afterwards.
+        try:
+            (image, *reduced), is_guess = io.open_levels(path, axes="ZYX"), True
+        except ValueError:
+            raise error from None
     if not isinstance(image.pixels, np.ndarray) and prod(image.shape) <= MAX_WHOLE:
-        image.pixels, reduced = _in_memory(image.pixels), []
+        image, reduced = replace(image, pixels=_in_memory(image.pixels)), []
     levels = [_with_channels(x) for x in (image, *reduced)]
     levels = [np.ma.getdata(x) if isinstance(x, np.ndarray) else x for x in levels]
     if reduced or max(levels[0].shape[-3:-1]) > MAX_TEXTURE:
@@ -78,7 +83,7 @@ def open_file(path: Path) -> Opened:
             if prod(levels[-1].shape) <= MAX_OVERVIEW:
                 levels[-1] = np.asarray(levels[-1])
             levels.append(levels[-1][..., ::2, ::2, :])
-    return Opened(image, levels)
+    return Opened(image, levels, is_guess)
 
 
 def open_files(paths: Sequence[Path]) -> tuple[list[Opened], list[str]]:

@@ -40,8 +40,12 @@ class Picture:
         From a box to its pixels, with a last axis of channels.
     channel_names, pixel_size, slice_step
         As in `io.Image`.
+    spacing : (float, float, float), optional
+        A volume's proportions, if they have no unit.
     source : io.Image, optional
         The file as `io` read it, if it did.
+    file_axes : str, optional
+        The ``axes`` with which `io` must read its file, if that does not say or is overruled.
     """
 
     key: Key
@@ -52,6 +56,7 @@ class Picture:
     slice_step: float | None = None
     spacing: tuple[float, ...] | None = None
     source: io.Image | None = None
+    file_axes: str | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

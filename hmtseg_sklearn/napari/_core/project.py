@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 class Project:
-    """Images, their painting and its model. One thread owns it, and hands others immutable parts."""
+    """Images, their painting and its model. Other threads get only its immutable parts."""
 
     def __init__(self, backups: storage.Backups) -> None:
         self.backups = backups
@@ -82,6 +82,12 @@ class Project:
         if not isinstance(self.smoothness, str):
             return self.smoothness
         return float(self.model.tuned("auto").smoothness_) if self.model else 0.0
+
+    @property
+    def file_axes(self) -> str | None:
+        """The ``--axes`` that the command needs, to read stacks as the open ones were read."""
+        pictures = [*(picture for picture, _ in self.lesson.painted), *self.pictures]
+        return next((picture.file_axes for picture in pictures if picture.file_axes), None)
 
     def known(self) -> dict[Picture, Callable[[], np.ndarray]]:
         """What gives the labels that a run over a folder must keep, for each painted image."""
@@ -143,16 +149,20 @@ class Project:
         self.learned(self.lesson, Model(segmenter, tuple(numbers)))
         self.smoothness = segmenter.smoothness
 
-    def open(self, painting: Painting) -> None:
+    def open(self, path: Path) -> list[Key]:
+        """Take the classes and strokes of a file, and return the images that it lists."""
+        painting, keys = storage.load_strokes(path)
         self.act("opening the strokes", painting)
-        self.backups.forget()
-        self._saved = self.painting
+        if not self.backups.adopt(path):
+            self.backups.forget()
+            self._saved = self.painting
+        return keys
 
     def save(self, path: Path) -> None:
         io.check_outputs([path], [key.path for key in self.keys if key.path], overwrite=True)
         self.backups.copy(path)
         storage.save_strokes(path, self.painting, self.keys)
-        self.backups.forget()
+        self.backups.retire()
         self._saved = self.painting
 
     def _step(self, title: str) -> Step:

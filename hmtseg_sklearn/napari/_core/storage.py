@@ -25,6 +25,7 @@ from .strokes import Strokes
 SUFFIX = ".npz"
 FORMAT = 1
 N_RECENT = 30
+UNSAVED, SUPERSEDED = f"unsaved{SUFFIX}", f"earlier{SUFFIX}"
 
 
 def save_strokes(path: Path, painting: Painting, keys: Sequence[Key] = ()) -> None:
@@ -110,7 +111,7 @@ class Backups:
 
     def start_another(self) -> None:
         """Leave the file as it is now, since the next change will take strokes away."""
-        self._path = self._new_path(f"strokes{SUFFIX}")
+        self._path = self._new_path(UNSAVED)
         self._own.add(self._path)
 
     def keep(self, painting: Painting, keys: Sequence[Key]) -> None:
@@ -129,11 +130,24 @@ class Backups:
     def wait(self) -> None:
         self._writer.submit(int).result()
 
+    def adopt(self, path: Path) -> bool:
+        """Whether a file is one of the backups. If so, this painting goes on from it."""
+        if is_backup := path.resolve().parent == self.folder.resolve():
+            self._own.add(self.folder / path.name)
+        return is_backup
+
     def forget(self) -> None:
-        """Drop the present backup, whose painting has been saved."""
+        """Drop the present backup, whose painting is in a file of the user's."""
         self.wait()
         with suppress(OSError):
             self._path.unlink()
+
+    def retire(self) -> None:
+        """Keep the backups that led to a saved painting, but offer them no more."""
+        self.forget()
+        for path in self._own:
+            with suppress(OSError):
+                path.rename(path.with_name(path.name.replace(UNSAVED, SUPERSEDED)))
 
     def copy(self, path: Path) -> None:
         """Keep a file that is about to be replaced."""
@@ -141,16 +155,15 @@ class Backups:
             return
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._own.add(kept := self._new_path(f"replaced {path.name}"))
-            shutil.copyfile(path, kept)
+            shutil.copyfile(path, self._new_path(f"replaced {path.name}"))
         except OSError as error:
             raise ValueError(
                 f"{path} exists, and no copy of it can be kept ({error}). Choose another name."
             ) from error
 
     def earlier(self, keys: Sequence[Key]) -> Path | None:
-        """The latest backup from another run that lists one of these images."""
-        paths = sorted(set(self.folder.glob(f"*[0-9] strokes{SUFFIX}")) - self._own, reverse=True)
+        """The latest unsaved painting, from another run, that lists one of these images."""
+        paths = sorted(set(self.folder.glob(f"*[0-9] {UNSAVED}")) - self._own, reverse=True)
         for path in paths[:N_RECENT]:
             with suppress(ValueError, OSError), _opened(path) as (_, listed, _):
                 if any(is_same_image(old, key) for old in listed for key in keys):

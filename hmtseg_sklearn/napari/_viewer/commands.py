@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import io
-from .._core import advice, batch, masks, storage
+from .._core import advice, batch, masks
 from .._core.learning import load_segmenter
 from .._core.opening import Opened, open_files
 from .._core.picture import Key
@@ -95,9 +95,8 @@ class Commands:
     def open_strokes(self, path: Path) -> None:
         """Open a strokes file, and those of its images that are not open."""
         with self._bench.action() as project:
-            painting, keys = storage.load_strokes(path)
-            project.open(painting)
-            self.choose_class(min(painting.classes, default=1))
+            keys = project.open(path)
+            self.choose_class(min(project.painting.classes, default=1))
             if files := [key.path for key in keys if key.path and key.path.exists()]:
                 self.open_images(list(dict.fromkeys(files)), self._name_absent)
             else:
@@ -139,7 +138,8 @@ class Commands:
             return partial(batch.save_model, path, segmenter, painted, project.backups.copy)
 
         def report(different: list[str]) -> None:
-            bench.say(f"Saved the model to {path.name}.")
+            flag = f" Give the command --axes {project.file_axes}." if project.file_axes else ""
+            bench.say(f"Saved the model to {path.name}.{flag}")
             if different:
                 bench.complain(
                     f"{bench.message} But the viewer's pixels or scale for {', '.join(different)} "

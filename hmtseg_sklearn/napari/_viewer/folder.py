@@ -41,6 +41,7 @@ class FolderRun(QObject):
                 project.known(),
                 outputs=outputs,
                 overwrite=overwrite,
+                axes=project.file_axes,
                 progress=self.progressed.emit,
                 cancel=self._cancelled.is_set,
             )

@@ -29,7 +29,7 @@ def paint(paths: Sequence[str | PathLike[str]] = (), *, n_jobs: int = -1) -> Any
     if len(given) - len(images) > 1:
         raise ValueError("Give one strokes file at most; each holds the strokes of many images.")
     viewer = napari.Viewer(title="hmtseg")
-    _, widget = viewer.window.add_plugin_dock_widget("hmtseg-sklearn", "Paint and segment")
+    _, widget = viewer.window.add_plugin_dock_widget("hmtseg-sklearn", "Paint")
     widget.bench.n_jobs = n_jobs
     if images:
         widget.commands.open_images(images)

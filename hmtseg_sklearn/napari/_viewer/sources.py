@@ -28,6 +28,7 @@ class _Source:
 
     layer: Any
     name: str
+    path: Path | None
     file: Opened | None = None
     channels: slice = field(default_factory=lambda: slice(None))  # those of the file that it shows
     first_axis: str = ""  # "Z", "T" or "C", if the user has said
@@ -38,9 +39,22 @@ class _Source:
         return self.layer.data[0] if self.layer.multiscale else self.layer.data
 
     @property
-    def path(self) -> Path | None:
-        path = self.file.image.path if self.file else self.layer.source.path
-        return Path(path).resolve() if path and "://" not in str(path) else None
+    def choices(self) -> str:
+        """What the first axis could be."""
+        if self.file and len(self.file.axes) != 3:
+            return ""
+        choices = "ZTC" if self.file else {2: "", 3: "ZTC", 4: "TC"}[self.layer.ndim]
+        has_channels = self.file.n_channels > 1 if self.file else self.layer.rgb
+        return choices.replace("C", "") if has_channels else choices
+
+    @property
+    def file_axes(self) -> str | None:
+        if self.file:
+            said = not self.file.is_guess and self.axes.lstrip("C") == self.file.axes
+            return (
+                None if said else self.axes.lstrip("C") if self.file.n_channels > 1 else self.axes
+            )
+        return self.axes if self.path and self.layer.ndim > 2 else None
 
     @property
     def axes(self) -> str:
@@ -65,9 +79,13 @@ class _Source:
 
     def reader(self) -> Callable[[Box], np.ndarray]:
         """It touches no layer, since another thread calls it."""
-        if self.file:
+        if self.file and self.first_axis != "C":
             return partial(read_part, self.file.image, channels=self.channels)
         return partial(_read_layer, self.data, self.layer.rgb, self.axes[0] == "C")
+
+
+def _resolved(path: Any) -> Path | None:
+    return Path(path).resolve() if path and "://" not in str(path) else None
 
 
 def _read_layer(data: Any, rgb: bool, channels_first: bool, box: Box) -> np.ndarray:
@@ -127,7 +145,9 @@ class Sources:
         for channels, levels, own in views:
             limits = None if rgb else file.limits(channels)
             layer = Image(levels if levels[1:] else levels[0], contrast_limits=limits, **own)
-            self._follow(_Source(layer, self._free(name, file), file, channels))
+            self._follow(
+                _Source(layer, self._free(name, file), _resolved(image.path), file, channels)
+            )
             self._viewer.layers.append(layer)
         return self._sources[-len(views)].layer
 
@@ -141,7 +161,9 @@ class Sources:
         self._sources = [source for source in self._sources if source.layer in layers]
         for layer in layers:
             if all(source.layer is not layer for source in self._sources):
-                self._follow(_Source(layer, self._free(layer.name, None)))
+                self._follow(
+                    _Source(layer, self._free(layer.name, None), _resolved(layer.source.path))
+                )
         groups, pictures = [], {}
         for members in self._grouped(complain):
             first = members[0]
@@ -151,12 +173,8 @@ class Sources:
                 *first.layer.units,
             )
             picture = pictures[state] = self._pictures.get(state) or _picture(members)
-            if first.file:
-                letter, choices = picture.axes[0], "ZT" * (len(picture.axes) == 3)
-            else:
-                letter, choices = first.axes[0], {2: "", 3: "ZTC", 4: "TC"}[first.layer.ndim]
-            choices = choices.replace("C", "") if first.layer.rgb else choices
-            groups.append(Group(picture, [x.layer for x in members], letter, choices))
+            letter = first.axes[0] if "C" in first.choices else picture.axes[0]
+            groups.append(Group(picture, [x.layer for x in members], letter, first.choices))
         self._pictures = pictures
         return groups
 
@@ -247,4 +265,5 @@ def _picture(members: list[_Source]) -> Picture:
         step,
         tuple(np.abs(layer.scale[-3:]).tolist()) if scaled and not step else None,
         file.image if file else None,
+        first.file_axes,
     )

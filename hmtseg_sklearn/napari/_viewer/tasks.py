@@ -15,16 +15,15 @@ CONTROLS = {
     "overwrite=True": '"Replace existing files"',
     "class_weight": "weight, which Python and the command can set",
     "check_range=False": "check_range=False in Python, or --no-range-check in the command",
+    "axes": "the command --axes",
     "image.pixels": "--as-is to the command",
 }
-_EXTRAS = {"pyogrio": "geo", "shapely": "geo"}
 _WARNINGS = tuple(getattr(exceptions, name) for name in exceptions.__all__)
 
 
 def describe(error: BaseException) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
-        extra = _EXTRAS[error.name]
-        return f'This needs the {extra} extra: in the hmtseg-sklearn folder, run pip install ".[{extra}]".'
+    if isinstance(error, ModuleNotFoundError) and error.name in ("pyogrio", "shapely"):
+        return 'Shapes need the geo extra: in the hmtseg-sklearn folder, run pip install ".[geo]".'
     if isinstance(error, MemoryError):
         return "There is not enough memory for this. Close some images, or crop them."
     if isinstance(error, ValueError | OSError):

@@ -1,9 +1,7 @@
 """The panel. It holds no state of the work, so it can be closed and opened again."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakValueDictionary
 
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import (
@@ -24,33 +22,13 @@ from .._core import boxes
 from .._core.painting import Color
 from . import dialogs
 from .class_table import ClassTable
-from .commands import Commands
-from .folder import FolderRun
 from .overlays import STROKES
-from .workbench import Workbench
+from .plugin import plugin_of
 
 AXES = {"Z": "Slices of a volume", "T": "Separate images", "C": "Channels"}
-OUTPUTS = ("shares", "objects", "overlays", "probabilities", "polygons")
-MAX_SMOOTHNESS = 16
+OUTPUTS = ("shares", "objects", "overlays", "probabilities", "novelty", "polygons")
+MAX_SMOOTHNESS = 8
 N_STEPS = 80
-
-
-class Plugin:
-    """A viewer's one workbench. It lives as long as the viewer, to back up every stroke."""
-
-    _all: "WeakValueDictionary[int, Plugin]" = WeakValueDictionary()
-
-    def __init__(self, viewer: Any) -> None:
-        self.bench = Workbench(viewer)
-        self.commands, self.folder_run = Commands(self.bench), FolderRun(self.bench)
-        # napari holds a method weakly, but a function strongly.
-        viewer.layers.events.inserted.connect(lambda _: self)
-
-    @classmethod
-    def of(cls, viewer: Any) -> "Plugin":
-        # napari hands plugins a proxy, which makes a new object of a layer at each access.
-        viewer = inspect.unwrap(viewer)
-        return cls._all.get(id(viewer)) or cls._all.setdefault(id(viewer), cls(viewer))
 
 
 def _text(text: str = "") -> QLabel:
@@ -60,7 +38,7 @@ def _text(text: str = "") -> QLabel:
 
 
 class PaintWidget(QWidget):
-    """The "Paint and segment" panel of napari's Plugins menu.
+    """The "Paint" panel of napari's Plugins menu.
 
     Parameters
     ----------
@@ -69,7 +47,7 @@ class PaintWidget(QWidget):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
-        plugin = Plugin.of(napari_viewer)
+        plugin = plugin_of(napari_viewer)
         self.bench, self.commands, self.folder_run = (
             plugin.bench,
             plugin.commands,
@@ -147,10 +125,12 @@ class PaintWidget(QWidget):
             self._remove,
             self._button("Find textures", "Start from strokes in each cluster of texture", finders),
         )
-        self._undo = self._button("Undo", "", lambda: self._travel(back=True))
-        self._redo = self._button("Redo", "", lambda: self._travel(back=False))
-        self._history_row = self._row(self._undo, self._redo)
-        self._history_row.layout().setStretch(0, 1)
+        tip = "Reverse what a button here did. Ctrl+Z takes back a stroke"
+        self._undo = self._button("Undo", tip, lambda: self._travel(back=True))
+        self._redo = self._button(
+            "Redo", "Return to where Undo was clicked", lambda: self._travel(back=False)
+        )
+        self._row(self._undo, self._redo).layout().setStretch(0, 1)
 
     def _add_result(self) -> None:
         self._heading("Result")
@@ -213,6 +193,7 @@ class PaintWidget(QWidget):
             policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)
             label.setSizePolicy(policy)
             self.layout().addWidget(label)
+        self.layout().addStretch(1)  # so that no button moves as messages come and go
 
     def _display(self) -> None:
         bench, project = self.bench, self.bench.project
@@ -226,7 +207,6 @@ class PaintWidget(QWidget):
         )
         self._remove.setEnabled(self.table.selected is not None)
         undo, redo = project.undo_steps, project.redo_steps
-        self._history_row.setVisible(bool(undo or redo))
         self._undo.setText(f"Undo {undo[-1].title}" if undo else "Undo")
         self._undo.setEnabled(bool(undo))
         self._redo.setEnabled(bool(redo))
@@ -251,8 +231,7 @@ class PaintWidget(QWidget):
         self.status.setText(self._status())
         self.message.setText(bench.message)
         self.message.setVisible(bool(bench.message))
-        color = "#e69f00" if bench.is_problem else "transparent"
-        style = f"border-left: 3px solid {color}; padding-left: 4px" * bench.is_problem
+        style = "border-left: 3px solid #e69f00; padding-left: 4px" * bench.is_problem
         if style != self.message.styleSheet():
             self.message.setStyleSheet(style)
 
@@ -285,7 +264,7 @@ class PaintWidget(QWidget):
         if len(picture.shape) < project.model.ndim:
             return "The model is for volumes. Paint on this image, to learn from slices instead."
         if bench.result and bench.result.request.box != boxes.whole(picture.shape):
-            return "The result covers the part in view."
+            return "The result covers one part. It follows the middle of the view."
         return "Up to date." if bench.result else "There is no result for this image."
 
     def _ask_for_backup(self) -> Any:

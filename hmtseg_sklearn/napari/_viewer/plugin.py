@@ -1,0 +1,31 @@
+"""One workbench for each viewer, which outlives the panel so that every stroke is backed up."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from .commands import Commands
+from .folder import FolderRun
+from .workbench import Workbench
+
+
+@dataclass
+class Plugin:
+    bench: Workbench
+    commands: Commands
+    folder_run: FolderRun
+
+
+_PLUGINS: WeakValueDictionary[int, Plugin] = WeakValueDictionary()
+
+
+def plugin_of(viewer: Any) -> Plugin:
+    # napari hands plugins a proxy, which makes a new object of a layer at each access.
+    viewer = inspect.unwrap(viewer)
+    if (plugin := _PLUGINS.get(id(viewer))) is None:
+        bench = Workbench(viewer)
+        plugin = _PLUGINS[id(viewer)] = Plugin(bench, Commands(bench), FolderRun(bench))
+        # napari holds a method weakly but a function strongly, so this lasts as the viewer does.
+        viewer.layers.events.inserted.connect(lambda _: plugin)
+    return plugin

@@ -1,0 +1,99 @@
+"""A real napari viewer, and a user's hands on it."""
+
+import numpy as np
+import pytest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtOpenGLWidgets import QOpenGLWidget
+from qtpy.QtWidgets import QAbstractButton, QFileDialog
+
+from tests.painted import strokes
+
+PATIENCE_MS = 180_000  # the first fit compiles the kernels
+
+
+class User:
+    def __init__(self, viewer, qtbot, answers):
+        self.viewer, self.qtbot, self.answers = viewer, qtbot, answers
+        self.open_panel()
+
+    def open_panel(self):
+        _, self.panel = self.viewer.window.add_plugin_dock_widget("hmtseg-sklearn", "Paint")
+        self.bench = self.panel.bench
+
+    @property
+    def message(self):
+        return self.panel.message.text()
+
+    @property
+    def names(self):
+        return [self.panel.table.item(row, 1).text() for row in range(self.panel.table.rowCount())]
+
+    def layer(self, name):
+        return np.array(self.viewer.layers[name].data)
+
+    def wait(self):
+        self.qtbot.waitUntil(
+            lambda: self.bench.is_idle and not self.panel.folder_run.is_running, timeout=PATIENCE_MS
+        )
+
+    def click(self, title, *answers, wait=True):
+        """Click a button or an entry of its menu, and answer the file dialogs that follow."""
+        self.answers.extend(answers)
+        buttons = self.panel.findChildren(QAbstractButton)
+        menus = [x.menu() for x in buttons if getattr(x, "menu", lambda: None)()]
+        controls = [*buttons, *(action for menu in menus for action in menu.actions())]
+        [control] = [x for x in controls if x.text().startswith(title)]
+        assert control.isEnabled()
+        control.click() if control in buttons else control.trigger()
+        assert not self.answers
+        if wait:
+            self.wait()
+
+    def choose(self, row):
+        table = self.panel.table
+        place = table.visualItemRect(table.item(row, 1)).center()
+        self.qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=place)
+
+    def drag(self, *points):
+        """Move the mouse through points of the world, with its button down."""
+        canvas, camera = self.panel.window().findChild(QOpenGLWidget), self.viewer.scene.camera
+        offsets = (np.array(points) - camera.center[-2:]) * camera.zoom
+        places = [canvas.rect().center() + QPoint(round(x), round(y)) for y, x in offsets]
+        self.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=places[0])
+        for place in places[1:]:
+            self.qtbot.mouseMove(canvas, place)
+            self.qtbot.wait(20)
+        self.qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=places[-1])
+
+    def paint(self, values=None, wait=True):
+        """Quicker than the mouse, and exact."""
+        values = strokes() if values is None else values
+        for number in np.unique(values[values > 0]):
+            self.viewer.layers["strokes"].data_setitem(np.nonzero(values == number), number)
+        if wait:
+            self.wait()
+
+
+@pytest.fixture
+def new_user(make_napari_viewer, qtbot, monkeypatch, tmp_path):
+    from npe2 import PluginManager
+
+    monkeypatch.setenv("HMTSEG_BACKUPS", str(tmp_path / "backups"))
+    answers, users = [], []
+    monkeypatch.setattr(QFileDialog, "exec", lambda _: True)
+    monkeypatch.setattr(QFileDialog, "selectedFiles", lambda _: np.ravel(answers.pop(0)).tolist())
+
+    def make(show=False):
+        viewer = make_napari_viewer(show=show, block_plugin_discovery=False)
+        PluginManager.instance().discover()
+        users.append(User(viewer, qtbot, answers))
+        return users[-1]
+
+    yield make
+    for user in users:
+        user.bench.close()
+
+
+@pytest.fixture
+def user(new_user):
+    return new_user()
