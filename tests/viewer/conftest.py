@@ -1,7 +1,9 @@
 """A real napari viewer, and a user's hands on it."""
 
+import napari
 import numpy as np
 import pytest
+from napari.settings import get_settings
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import QAbstractButton, QFileDialog
@@ -39,7 +41,8 @@ class User:
     def click(self, title, *answers, wait=True):
         """Click a button or an entry of its menu, and answer the file dialogs that follow."""
         self.answers.extend(answers)
-        buttons = self.panel.findChildren(QAbstractButton)
+        window = self.panel.window()
+        buttons = [x for x in self.panel.findChildren(QAbstractButton) if x.window() is window]
         menus = [x.menu() for x in buttons if getattr(x, "menu", lambda: None)()]
         controls = [*buttons, *(action for menu in menus for action in menu.actions())]
         [control] = [x for x in controls if x.text().startswith(title)]
@@ -74,24 +77,28 @@ class User:
             self.wait()
 
 
-@pytest.fixture
-def new_user(make_napari_viewer, qtbot, monkeypatch, tmp_path):
-    from npe2 import PluginManager
+@pytest.fixture(scope="session")
+def settings(tmp_path_factory):
+    """Not those of a napari that is in use."""
+    return get_settings(tmp_path_factory.mktemp("napari") / "settings.yaml")
 
+
+@pytest.fixture
+def new_user(settings, qtbot, monkeypatch, tmp_path):
+    """napari's own fixture would hide installed plugins, and finding ours is part of the test."""
     monkeypatch.setenv("HMTSEG_BACKUPS", str(tmp_path / "backups"))
     answers, users = [], []
     monkeypatch.setattr(QFileDialog, "exec", lambda _: True)
     monkeypatch.setattr(QFileDialog, "selectedFiles", lambda _: np.ravel(answers.pop(0)).tolist())
 
     def make(show=False):
-        viewer = make_napari_viewer(show=show, block_plugin_discovery=False)
-        PluginManager.instance().discover()
-        users.append(User(viewer, qtbot, answers))
+        users.append(User(napari.Viewer(show=show), qtbot, answers))
         return users[-1]
 
     yield make
     for user in users:
         user.bench.close()
+    napari.Viewer.close_all()
 
 
 @pytest.fixture

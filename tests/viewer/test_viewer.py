@@ -335,7 +335,7 @@ timer.start(100)
 sys.exit(main(["paint", sys.argv[1]]))
 """
     monkeypatch.setenv("HMTSEG_BACKUPS", str(tmp_path / "backups"))
-    monkeypatch.setenv("NAPARI_APPLICATION_CONFIRM_CLOSE_WINDOW", "0")
+    monkeypatch.setenv("NAPARI_CONFIG", str(tmp_path / "settings.yaml"))
     done = subprocess.run([sys.executable, "-c", script, images], capture_output=True, timeout=120)
     assert done.returncode == 0 and b"Traceback" not in done.stderr
     [backup] = (tmp_path / "backups").iterdir()
