@@ -74,6 +74,6 @@ def apparent_ratio(volume: np.ndarray) -> float:
             change(own[:, lag:], own[:, :-lag]),
             change(own[:, :, lag:], own[:, :, :-lag]),
         )
-        if max(down, across) >= 0.85 * between or between == np.inf:
+        if max(down, across) >= 0.95 * between or between == np.inf:
             return float(lag)
     return float(MAX_LAG)

@@ -92,7 +92,9 @@ def train_pixel_networks(
 
     partial = [i for i, x in enumerate(split.windows) if x.counts.sum() < 0.9 * x.codes.size]
     shares = estimate_shares(counts / 64, plan.map(unlabelled_posteriors, partial))
-    log_shares = setting(SHARE_POWER) * np.log(shares), CONTEXT_POWER * np.log(shares)
+    # Pooling over slices thickens thin classes, so in a volume the shares count in full.
+    power = 1.0 if plan.depth else setting(SHARE_POWER)
+    log_shares = power * np.log(shares), CONTEXT_POWER * np.log(shares)
     networks = [PixelNetwork(filters, first, first, *log_shares) for first in firsts]
 
     def with_context(pyramid: FeaturePyramid) -> list[list[np.ndarray]]:
