@@ -16,6 +16,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from ._grid.labels import CODE_DTYPE, UNLABELLED, confusion
+from ._matching import matched_error
 from ._validation.parameters import check_number
 from ._validation.targets import MAX_CLASSES, Targets, check_same_kind, check_targets
 from ._validation.wrappers import split_model
@@ -32,6 +33,7 @@ __all__ = [
     "iou_by_class",
     "log_loss",
     "make_scorer",
+    "matched_error",
     "mean_iou",
     "mean_iou_scorer",
     "neg_calibration_error_scorer",

@@ -15,13 +15,21 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.patches import Patch
 from skimage.segmentation import find_boundaries
+from sklearn.pipeline import Pipeline
 
 from ._colors import backdrop, class_colors, ink
 from ._validation.images import check_images
 from ._validation.targets import check_targets
 from ._validation.wrappers import apply_transformers, split_model
 
-__all__ = ["ContourDisplay", "ScaleDisplay", "SegmentationDisplay", "UncertaintyDisplay"]
+__all__ = [
+    "AnomalyDisplay",
+    "ClusterDisplay",
+    "ContourDisplay",
+    "ScaleDisplay",
+    "SegmentationDisplay",
+    "UncertaintyDisplay",
+]
 
 
 def _axes(ax: Any) -> Any:
@@ -60,6 +68,10 @@ def _add_legend(ax: Any, table: np.ndarray, names: Sequence[Any], **options: Any
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=str(name), parse_math=False, usetex=False)
     return legend
+
+
+def _add_colorbar(ax: Any, shown: Any, label: str) -> Any:
+    return ax.figure.colorbar(shown, ax.inset_axes((1.03, 0, 0.04, 1)), label=label)
 
 
 class SegmentationDisplay:
@@ -151,6 +163,87 @@ class SegmentationDisplay:
         return cls(image, labels, classes).plot(**options)
 
 
+class ClusterDisplay(SegmentationDisplay):
+    """Clusters in colour over their image: a `SegmentationDisplay` that takes a clusterer.
+
+    Examples
+    --------
+    >>> from hmtseg_sklearn import TextureClusterer
+    >>> from hmtseg_sklearn.datasets import load_sample_mosaic
+    >>> image = load_sample_mosaic((128, 128), n_regions=3).image
+    >>> ClusterDisplay.from_estimator(TextureClusterer(3).fit([image]), image).classes
+    [0, 1, 2]
+    """
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, image: Any, **options: Any) -> Self:
+        """Label one image with a fitted clusterer, and `plot` it with these options."""
+        [labels] = estimator.predict([image])
+        clusterer = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+        return cls(image, labels, list(range(clusterer.n_clusters_))).plot(**options)
+
+
+class AnomalyDisplay:
+    """Defects over their image: outlined, and coloured by how far past the threshold they are.
+
+    Parameters
+    ----------
+    image : array of shape (H, W) or (H, W, C)
+    decision : array of shape (H, W)
+        What the detector's ``decision_function`` gives for the image.
+
+    Attributes
+    ----------
+    ax_, figure_, im_, outline_, colorbar_
+        The axes, the figure, the images of the severity and of the outline, and the colour bar.
+
+    Examples
+    --------
+    >>> display = AnomalyDisplay.from_predictions(np.eye(8), 1 - 5 * np.eye(8))
+    >>> float(display.im_.get_array().max())
+    4.0
+    """
+
+    def __init__(self, image: Any, decision: np.ndarray) -> None:
+        self.image = image
+        self.decision = decision
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        cmap: Any = "autumn_r",
+        alpha: float = 0.5,
+        outline: bool = True,
+        colorbar: bool = True,
+    ) -> Self:
+        """Draw the display on ``ax``, with the colour map ``cmap`` at opacity ``alpha``."""
+        self.ax_ = _axes(ax)
+        self.figure_ = self.ax_.figure
+        _show_image(self.ax_, self.image, self.decision.shape, grey=True)
+        defects = self.decision < 0
+        severity = np.ma.masked_array(-self.decision, ~defects)
+        # A floor on the scale keeps the faint false alarms of a good part from looking severe.
+        shading = {"cmap": cmap, "vmin": 0, "vmax": severity.filled(0).max(initial=3)}
+        self.im_ = self.ax_.imshow(severity, alpha=alpha, **shading)
+        rim = np.ma.masked_where(~find_boundaries(defects, mode="inner"), severity)
+        self.outline_ = self.ax_.imshow(rim, **shading) if outline else None
+        self.colorbar_ = _add_colorbar(self.ax_, self.im_, "severity") if colorbar else None
+        return self
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, image: Any, **options: Any) -> Self:
+        """Score one image with a fitted detector, and `plot` it with these options."""
+        return cls.from_predictions(image, estimator.decision_function([image])[0], **options)
+
+    @classmethod
+    def from_predictions(cls, image: Any, decision: Any, **options: Any) -> Self:
+        """`plot` one image's ``decision_function``, or its ``predict``."""
+        if np.ndim(decision) != 2:
+            raise ValueError(f"decision must be one (H, W) map; got shape {np.shape(decision)}.")
+        return cls(image, np.asarray(decision, float)).plot(**options)
+
+
 class UncertaintyDisplay:
     """One minus the winning class's probability, over the image: where to scribble next.
 
@@ -184,12 +277,8 @@ class UncertaintyDisplay:
         _show_image(self.ax_, self.image, self.uncertainty.shape, grey=True)
         top = np.nanmax(self.uncertainty, initial=0.5)
         self.im_ = self.ax_.imshow(self.uncertainty, cmap=cmap, alpha=alpha, vmin=0, vmax=top)
-        self.colorbar_ = None
-        if colorbar:
-            beside = self.ax_.inset_axes((1.03, 0, 0.04, 1))
-            self.colorbar_ = self.figure_.colorbar(
-                self.im_, beside, label="chance of a wrong label"
-            )
+        label = "chance of a wrong label"
+        self.colorbar_ = _add_colorbar(self.ax_, self.im_, label) if colorbar else None
         return self
 
     @classmethod

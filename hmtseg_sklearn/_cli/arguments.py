@@ -6,6 +6,8 @@ from argparse import Action, ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
+from .unlabelled_arguments import add_unlabelled
+
 PICKLE_WARNING = (
     "A model file is a pickle, which can run code when it is opened: load one only from a source "
     "that you trust."
@@ -321,6 +323,7 @@ def make_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for add in (_add_demo, _add_paint, _add_fit, _add_predict, _add_score, _add_contours):
         add(commands)
+    add_unlabelled(commands, _add_command, _add_images, _add_output)
     for command in commands.choices.values():
         command.add_argument(
             "-j", "--jobs", type=_jobs, default=-1, metavar="N", help="threads (default: all cores)"

@@ -372,12 +372,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     def check_value_range(self, values: np.ndarray, name: str = "The image") -> None:
         """Refuse an image, given ``(n, C)`` of its pixels, if it is in other units than at fit."""
         values = np.asarray(values).reshape(len(values), -1) if len(values) else np.empty((0, 1))
-        mismatch = value_range.channel_mismatch(values, *self.units_)
-        if mismatch:
-            raise ValueError(
-                f"{name} {mismatch}. Rescale it to the training images' range or, if its values "
-                f"are right, set {setting('check_range', False)}."
-            )
+        value_range.check_units(values, self.units_, name)
 
     @property
     def smoothness_(self) -> float:

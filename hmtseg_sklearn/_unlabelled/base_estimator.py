@@ -19,7 +19,7 @@ from .._validation import value_range
 from .._validation.acquisition import Acquisition, conform, learn_acquisition
 from .._validation.images import Batch, check_images
 from .._validation.parameters import check_flag, check_number
-from .._validation.wording import image_name, setting
+from .._validation.wording import image_name
 from .format import RECORDS
 from .sheets import Sheet, make_sheets
 
@@ -90,20 +90,18 @@ class UnlabelledEstimator(ImageEstimator):
         given = check_images(X, self.n_channels_, self.channel_names_)
         batch = conform(given, Acquisition(self.channel_names_, self.pixel_size_))
         for index, image in enumerate(batch.images if self.check_range else []):
-            mismatch = value_range.channel_mismatch(value_range.sample_pixels(image), *self.units_)
-            if mismatch:
-                raise ValueError(
-                    f"{image_name(index)} {mismatch}. Rescale it to the training images' range "
-                    f"or, if its values are right, set {setting('check_range', False)}."
-                )
+            value_range.check_units(
+                value_range.sample_pixels(image), self.units_, image_name(index)
+            )
         return given, batch
 
     def _refuse_volumes(self, X: Any) -> None:
+        """A bare volume would pass for an image of many channels."""
         listed = isinstance(X, Sequence) or (isinstance(X, np.ndarray) and X.ndim > 0)
         for index, image in enumerate(X if listed else ()):
             shape = getattr(image, "shape", ())
             deep = len(shape) == 3 and shape[2] > MOST_BANDS and shape[2] >= min(shape[:2])
-            if deep or len(shape) > 3 or "Z" in (getattr(image, "axes", None) or ""):
+            if deep or len(shape) > 3:
                 raise ValueError(
                     f"{image_name(index)} has shape {shape}, which looks like a volume, and "
                     f"{type(self).__name__} takes 2-D images only. Pass its slices as separate "

@@ -1,7 +1,7 @@
 """The bounded sample of unlabelled images that `fit` works on."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from .._hmt.samples import Region
 MAX_PIXELS = 2**20
 MAX_IMAGES = 128
 CORE, MARGIN = 96, 16  # of a cell; multiples of every block's side
+
+Item = TypeVar("Item")
 
 
 class Sheet(NamedTuple):
@@ -54,13 +56,18 @@ def _present_part(image: np.ndarray) -> tuple[np.ndarray, float]:
     return image[window], np.count_nonzero(~missing) * step**2
 
 
+def evenly_chosen(items: Sequence[Item]) -> list[Item]:
+    """All of them, or `MAX_IMAGES` from first to last."""
+    places = np.linspace(0, len(items) - 1, min(len(items), MAX_IMAGES))
+    return [items[round(place)] for place in places]
+
+
 def make_sheets(images: Sequence[np.ndarray], n_pixels: int = MAX_PIXELS) -> list[Sheet]:
     """Sheets of about ``n_pixels`` usable pixels in all, from up to `MAX_IMAGES` of the images."""
-    parts = [part for part in map(_present_part, images) if part[1]]
-    chosen = np.linspace(0, len(parts) - 1, min(len(parts), MAX_IMAGES)).round().astype(int)
-    share = n_pixels / max(sum(parts[index][1] for index in chosen), 1)
+    parts = evenly_chosen([part for part in map(_present_part, images) if part[1]])
+    share = n_pixels / max(sum(count for _, count in parts), 1)
     sheets = []
-    for image, _ in (parts[index] for index in chosen):
+    for image, _ in parts:
         # A narrow image cannot shrink across, and makes up for it along its length.
         shorter, longer = sorted(image.shape[:2])
         across = max(shorter * share**0.5, min(shorter, CORE))

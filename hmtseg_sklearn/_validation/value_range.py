@@ -1,10 +1,12 @@
 """Telling when an image comes in other units than the training images did."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from .._grid.missing import missing_pixels
+from .wording import setting
 
 MOST_OF_A_BYTE = 400  # 255, and room for a filter's overshoot
 MAX_RATIO = 48  # well inside the 255 and 257 that part the usual conventions
@@ -88,3 +90,12 @@ def channel_mismatch(
         if mismatch and not fainter:
             return f"{mismatch}, in channel {index}"
     return None
+
+
+def check_units(pixels: np.ndarray, units: Any, name: str) -> None:
+    """Refuse an image, given ``(n, C)`` of its pixels and what `describe_channels` gave at fit."""
+    if mismatch := channel_mismatch(pixels, *units):
+        raise ValueError(
+            f"{name} {mismatch}. Rescale it to the training images' range or, if its values "
+            f"are right, set {setting('check_range', False)}."
+        )

@@ -21,6 +21,8 @@ from ._polygons import write_polygons as write_polygons
 from ._reading import read_image as read_image
 from ._reading import read_images as read_images
 from ._tables import write_table as write_table
+from ._unlabelled import cluster_files as cluster_files
+from ._unlabelled import inspect_files as inspect_files
 from ._writers import write_labels as write_labels
 from ._writers import write_novelty as write_novelty
 from ._writers import write_probabilities as write_probabilities

@@ -18,7 +18,6 @@ from .lines import Ruler, fit_lines
 from .measures import AREA_SCALE, LINE_SCALE, Gauge, Measures
 from .model import Areas, Detector, Scale, to_pixels
 
-
 # Many features drown a change in a few, so tone and contrast are judged apart from shape.
 # Lighting changes them far more than it does shape, so their drift is believed more readily.
 AREA_PLANS = (
