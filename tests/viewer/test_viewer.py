@@ -119,6 +119,7 @@ def test_no_stroke_is_lost_with_a_layer_a_class_the_panel_or_the_window(new_user
     user.wait()
     user.viewer.layers.clear()
     user.wait()
+    assert "set aside" in user.message
     user.viewer.open(images / "a.png", plugin="napari")
     user.wait()
     assert np.array_equal(user.layer("strokes"), strokes())
@@ -273,6 +274,21 @@ def test_a_volume_is_learned_in_depth_or_slice_by_slice(user, tmp_path):
     assert user.bench.project.model.ndim == 2 and np.array_equal(user.layer("strokes"), values)
     assert np.array_equal(predicted(user, tmp_path, path, "--axes", "TYX"), user.layer("result"))
     assert "--axes TYX" in user.message
+
+
+def test_files_of_any_axes_share_a_viewer(user, images, tmp_path):
+    stacks = {"bands": ("CYX", (12,)), "movie": ("TZCYX", (3, 5, 2)), "pages": (None, (6,))}
+    for name, (axes, sides) in stacks.items():
+        options = {"imagej": True, "metadata": {"axes": axes}} if axes else {}
+        tifffile.imwrite(images / f"{name}.tif", np.tile(scene(), (*sides, 1, 1)), **options)
+    user.click("A folder", images)
+    for index, sides, n_channels in [(3, (3, 5), 2), (2, (), 12), (4, (6,), 1), (0, (), 1)]:
+        user.panel.images.activated.emit(index)
+        user.wait()
+        assert not user.message and user.layer("strokes").shape == (*sides, *SHAPE)
+        pixels = user.bench.group.picture.read(user.bench.view)
+        assert pixels.shape == (*[1] * len(sides), *SHAPE, n_channels)
+    assert user.bench.project.file_axes == "ZYX"
 
 
 def test_the_sample_and_found_textures_need_no_file_and_can_be_undone(user):

@@ -58,7 +58,7 @@ def _places(result: Result, painting: Painting) -> list[Place]:
     scores = ndimage.gaussian_filter(doubt, sigmas, mode="constant")
     painted = block_reduce(painting.of(picture.key).read(box), cell, np.max) != UNPAINTED
     scores[ndimage.maximum_filter(painted, picture.per_axis(2, 1, 1, 3))] = 0
-    places = []
+    places: list[Place] = []
     while len(places) < N_PLACES and scores.max() > 0:
         best = np.unravel_index(scores.argmax(), scores.shape)
         point = [

@@ -51,8 +51,10 @@ def _differs_from_file(picture: Picture, segmenter: Any) -> bool:
         else:
             shown = np.asarray(io.Image(picture.read(boxes.whole(picture.shape)).reshape(-1, 1)))
             same_pixels = np.array_equal(shown.ravel(), np.ravel(np.asarray(image)), equal_nan=True)
-        sizes = [x or segmenter.pixel_size_ for x in (picture.pixel_size, image.pixel_size)]
-        return not same_pixels or bool(segmenter.pixel_size_ and not np.allclose(*sizes, 0.01, 0))
+        if not (size := segmenter.pixel_size_):
+            return not same_pixels
+        same_size = np.allclose(picture.pixel_size or size, image.pixel_size or size, 0.01, atol=0)
+        return not (same_pixels and same_size)
     return False
 
 

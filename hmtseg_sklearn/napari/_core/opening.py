@@ -1,6 +1,5 @@
 """Opening files for the viewer, with the pixels that the command reads from them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -84,14 +83,3 @@ def open_file(path: Path) -> Opened:
                 levels[-1] = np.asarray(levels[-1])
             levels.append(levels[-1][..., ::2, ::2, :])
     return Opened(image, levels, is_guess)
-
-
-def open_files(paths: Sequence[Path]) -> tuple[list[Opened], list[str]]:
-    """Those that can be opened, and why the others cannot."""
-    files, problems = [], []
-    for path in paths:
-        try:
-            files.append(open_file(path))
-        except (ValueError, OSError) as error:
-            problems.append(str(error))
-    return files, problems

@@ -56,7 +56,7 @@ def segment(request: Request) -> Result:
 
     labels = joined([model.as_numbers(x.labels) for x in found])
     counts = {number: np.count_nonzero(labels == number) for number in model.numbers}
-    total = max(np.count_nonzero(labels != UNPAINTED), 1)
+    total = int(np.count_nonzero(labels != UNPAINTED)) or 1
     return Result(
         request,
         labels,

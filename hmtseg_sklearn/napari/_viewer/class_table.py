@@ -69,7 +69,7 @@ class ClassTable(QTableWidget):
                 icon = QIcon(swatch)
                 icon.addPixmap(swatch, QIcon.Mode.Selected)  # which would else be tinted
                 self.item(row, COLOR).setIcon(icon)
-            if chosen not in classes:
+            if chosen is None or chosen not in classes:
                 self.clearSelection()
             elif self.selected != chosen:
                 self.selectRow(self.numbers.index(chosen))

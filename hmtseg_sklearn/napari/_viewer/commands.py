@@ -8,7 +8,7 @@ from typing import Any
 from ... import io
 from .._core import advice, batch, masks
 from .._core.learning import load_segmenter
-from .._core.opening import Opened, open_files
+from .._core.opening import Opened, open_file
 from .._core.picture import Key
 from .._core.results import Request
 from .._core.strokes import Strokes
@@ -39,32 +39,31 @@ class Commands:
         with self._bench.action():
             self._bench.viewer.open_sample("hmtseg-sklearn", "mosaics")
 
-    def open_images(self, paths: Sequence[Path], then: Callable[[], None] | None = None) -> None:
-        bench = self._bench
+    def open_images(self, paths: Sequence[Path]) -> None:
+        with self._bench.action():
+            self._open_files(io.list_images(paths))
 
-        def prepare() -> Callable[[], Any]:
-            opened = {key.path for key in bench.project.keys}
-            return lambda: open_files(
-                [x for x in io.list_images(paths) if x.resolve() not in opened]
-            )
+    def _open_files(self, paths: Sequence[Path]) -> None:
+        """One file a turn, so that the first can be painted while the rest arrive."""
+        bench, added = self._bench, []
 
-        def add(outcome: tuple[list[Opened], list[str]]) -> None:
-            files, problems = outcome
-            layers = [bench.sources.add_file(file) for file in files]
-            if layers:
-                bench.show(layers[0])
-            if problems:
-                more = f" {len(problems) - 1} more cannot be opened." if problems[1:] else ""
-                bench.complain(problems[0] + more)
-            elif then:
-                then()
+        def add(file: Opened | None) -> None:
+            if file is not None:
+                added.append(bench.sources.add_file(file))
+                bench.show(added[0] if len(added) == 1 else None)
 
-        self._later("Opening", prepare, add)
+        def begin(path: Path) -> None:
+            if all(key.path != path.resolve() for key in bench.project.keys):
+                bench.task.start(f"Opening {path.name}", partial(open_file, path), add)
+
+        for path in paths:
+            bench.when_current(partial(begin, path))
 
     def choose_class(self, number: int) -> None:
         """Put a class on the brush."""
         bench = self._bench
-        if (layer := bench.overlays.layers.get(STROKES)) in bench.viewer.layers:
+        layer = bench.overlays.layers.get(STROKES)
+        if layer is not None and layer in bench.viewer.layers:
             bench.viewer.layers.selection.active = layer
             layer.selected_label, layer.visible = number, True
             layer.mode = layer.mode if layer.mode in ("fill", "polygon") else "paint"
@@ -97,10 +96,8 @@ class Commands:
         with self._bench.action() as project:
             keys = project.open(path)
             self.choose_class(min(project.painting.classes, default=1))
-            if files := [key.path for key in keys if key.path and key.path.exists()]:
-                self.open_images(list(dict.fromkeys(files)), self._name_absent)
-            else:
-                self._name_absent()
+            self._open_files([key.path for key in keys if key.path and key.path.exists()])
+            self._bench.when_current(self._name_absent)
 
     def _name_absent(self) -> None:
         project = self._bench.project
@@ -134,8 +131,9 @@ class Commands:
         bench, project = self._bench, self._bench.project
 
         def prepare() -> Callable[[], Any]:
-            segmenter, painted = project.finished(), [x for x, _ in project.lesson.painted]
-            return partial(batch.save_model, path, segmenter, painted, project.backups.copy)
+            shown = bench.result and bench.result.request.picture
+            seen = [x for x in project.pictures if x is shown or x.key in project.painting.strokes]
+            return partial(batch.save_model, path, project.finished(), seen, project.backups.copy)
 
         def report(different: list[str]) -> None:
             flag = f" Give the command --axes {project.file_axes}." if project.file_axes else ""

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core.boxes import Box
 
+FILL = 0.95  # of the canvas, by a whole image
 PLACE_SIDE = 256  # pixels around a suggested place that are brought into view
 
 
@@ -69,9 +70,16 @@ def look_at(viewer: Any, layer: Any, point: Sequence[int]) -> None:
     camera.zoom = min(viewer.canvas.size) / (PLACE_SIDE * np.linalg.norm(linear[:, -1]))
 
 
-def keep_in_stack(viewer: Any, layer: Any, shape: tuple[int, ...]) -> None:
-    """Move the sliders, which span all layers, to the nearest slice that this one has."""
+def frame(viewer: Any, layer: Any, shape: tuple[int, ...]) -> None:
+    """Show all of one image. napari's ``fit_to_view`` fails on one with fewer axes than another."""
     linear, offset = _to_world(viewer, layer, len(shape))
-    world = linear @ [part.start for part in view(viewer, layer, shape)] + offset
+    dims, camera = viewer.dims, viewer.scene.camera
+    # The sliders span all layers, and may be past this one's last slice.
+    nearest = linear @ [part.start for part in view(viewer, layer, shape)] + offset
     for axis in range(-len(shape), -2):
-        viewer.dims.set_point(viewer.dims.ndim + axis, world[axis])
+        dims.set_point(dims.ndim + axis, nearest[axis])
+    if dims.ndisplay == 3 or tuple(dims.displayed) != (dims.ndim - 2, dims.ndim - 1):
+        viewer.fit_to_view()
+        return
+    camera.center = tuple((linear @ np.subtract(shape, 1) / 2 + offset)[-2:])
+    camera.zoom = FILL * np.min(viewer.canvas.size / (np.abs(linear) @ shape)[-2:])

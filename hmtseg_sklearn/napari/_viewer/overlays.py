@@ -102,7 +102,9 @@ class Overlays:
 
     def _colormap(self) -> Any:
         colors = dict(enumerate(PALETTE, 1)) | self._colors
-        table = {number: np.append(color, 255) / 255 for number, color in colors.items()}
+        table: dict[int | None, Any] = {
+            number: np.append(color, 255) / 255 for number, color in colors.items()
+        }
         return DirectLabelColormap(color_dict={None: np.zeros(4), 0: np.zeros(4), **table})
 
     def _make(self, role: str, image: Any, ndim: int) -> Any:

@@ -148,7 +148,10 @@ class Sources:
             self._follow(
                 _Source(layer, self._free(name, file), _resolved(image.path), file, channels)
             )
-            self._viewer.layers.append(layer)
+            layers = self._viewer.layers
+            layers.insert(
+                next((i for i, x in enumerate(layers) if is_overlay(x)), len(layers)), layer
+            )
         return self._sources[-len(views)].layer
 
     def set_first_axis(self, group: Group, letter: str) -> None:

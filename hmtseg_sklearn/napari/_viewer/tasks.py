@@ -7,18 +7,16 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 from superqt.utils import create_worker
 
-from ... import exceptions
+from ...exceptions import LowRecallWarning
 from ...messages import naming
 
 # The library's messages name parameters, where the user of the viewer needs its controls.
 CONTROLS = {
     "overwrite=True": '"Replace existing files"',
-    "class_weight": "weight, which Python and the command can set",
     "check_range=False": "check_range=False in Python, or --no-range-check in the command",
     "axes": "the command --axes",
     "image.pixels": "--as-is to the command",
 }
-_WARNINGS = tuple(getattr(exceptions, name) for name in exceptions.__all__)
 
 
 def describe(error: BaseException) -> str:
@@ -62,5 +60,6 @@ class Task(QObject):
 
     def _warn(self, warning: tuple[Any, ...]) -> None:
         message, category, *_ = warning
-        if category is UserWarning or issubclass(category, _WARNINGS):
+        # Low recall is told by the workbench, which knows the classes' names.
+        if issubclass(category, UserWarning) and category is not LowRecallWarning:
             self.warned.emit(str(message))

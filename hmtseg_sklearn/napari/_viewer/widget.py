@@ -91,7 +91,7 @@ class PaintWidget(QWidget):
             menu.addAction(name).triggered.connect(lambda _=False, entry=entry: entry())
         return button
 
-    def _with(self, command: Callable[[Any], None], ask: Any, *question: Any) -> Callable[[], Any]:
+    def _with(self, command: Callable[[Any], Any], ask: Any, *question: Any) -> Callable[[], Any]:
         return lambda: (answer := ask(*question)) and command(answer)
 
     def _add_images(self) -> None:
@@ -215,7 +215,7 @@ class PaintWidget(QWidget):
         value = project.smoothness_value
         with QSignalBlocker(self.smoothness):  # its steps are finest near 0
             self.smoothness.setValue(round(N_STEPS * (value / MAX_SMOOTHNESS) ** 0.5))
-        self._smoothness.setText(f"{value:.3g}" if model or not is_auto else "")
+        self._smoothness.setText(f"{value:.2f}" if model or not is_auto else "")
         for box, on in [
             (self.automatic, is_auto),
             (self.live, bench.live),
@@ -259,8 +259,10 @@ class PaintWidget(QWidget):
         picture = bench.group.picture
         if project.due:
             return "Learning is paused."
+        if project.model is None and len(project.lesson.numbers) > 1:
+            return "There is no model. " + bench.failure * (bench.failure != bench.message)
         if project.model is None:
-            return "Click a class, and paint on it. Two classes give a result."
+            return "Choose a class, and paint on the image. Two classes give a result."
         if len(picture.shape) < project.model.ndim:
             return "The model is for volumes. Paint on this image, to learn from slices instead."
         if bench.result and bench.result.request.box != boxes.whole(picture.shape):
@@ -299,7 +301,7 @@ class PaintWidget(QWidget):
 
     def _on_smoothness(self, step: int) -> None:
         with self.bench.action() as project:
-            project.smoothness = float(f"{MAX_SMOOTHNESS * (step / N_STEPS) ** 2:.3g}")
+            project.smoothness = round(MAX_SMOOTHNESS * (step / N_STEPS) ** 2, 2)
 
     def _on_automatic(self, on: bool) -> None:
         with self.bench.action() as project:

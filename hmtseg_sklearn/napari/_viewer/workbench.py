@@ -26,11 +26,18 @@ from .overlays import STROKES, Overlays
 from .sources import Group, Sources
 from .tasks import CONTROLS, Task, describe
 
+LOW_RECALL = 0.5
 SETTLE_MS = 100  # how long the view must be still before it is followed
 
 
 def backup_folder() -> Path:
     return Path(os.environ.get("HMTSEG_BACKUPS") or user_data_path("hmtseg", False) / "backups")
+
+
+def _set_visible(layers: list[Any], visible: bool) -> None:
+    for layer in layers:
+        if layer.visible != visible:
+            layer.visible = visible
 
 
 class _Canvas(NamedTuple):
@@ -53,6 +60,7 @@ class Workbench(QObject):
         super().__init__()
         self.viewer, self.n_jobs, self.live = viewer, -1, True
         self.message, self.is_problem = "", False
+        self.failure = ""  # why the last fit gave no model
         self.project = Project(Backups(backup_folder(), self._troubled.emit))
         self.groups: list[Group] = []
         self.group: Group | None = None
@@ -189,9 +197,14 @@ class Workbench(QObject):
     def _follow_layers(self) -> None:
         known = {layer for group in self.groups for layer in group.layers}
         before, self.groups = self.group, self.sources.scan(self.complain)
+        painted = [picture.key for picture, _ in self.project.lesson.painted]
         self.project.set_pictures([group.picture for group in self.groups])
+        for key in set(painted) & set(self.project.painting.strokes) - set(self.project.keys):
+            self.say(
+                f"The strokes of {key.name} are set aside, until that image is back as it was."
+            )
         new = [group.layers[0] for group in self.groups if group.layers[0] not in known]
-        wishes = [self._wanted, *new, *(before.layers if before else [])]
+        wishes = [self._wanted, *(x for x in new if x.visible), *(before.layers if before else [])]
         found = (group for layer in wishes for group in self.groups if layer in group.layers)
         group = self.group = next(found, self.groups[0] if self.groups else None)
         self._wanted = None
@@ -205,16 +218,16 @@ class Workbench(QObject):
         if not self.overlays.are_ready(ndim):
             self.overlays.prepare(image, ndim)
             self._canvas = self._asked = self.result = None
-        if new or before is None or before.layers != group.layers:
+        turned = before is None or before.layers != group.layers
+        if new or turned:
             for other in self.groups:
-                for layer in other.layers:
-                    layer.visible = other is group
+                if turned or other is not group:
+                    _set_visible(other.layers, other is group)
             self.overlays.bring_forward()
             if before is None or not np.array_equal(
                 before.layers[0].extent.world, image.extent.world
             ):
-                self.viewer.fit_to_view(layers=[image])
-                geometry.keep_in_stack(self.viewer, image, group.picture.shape)
+                geometry.frame(self.viewer, image, group.picture.shape)
         keys = [x.picture.key for x in self.groups if x.layers[0] in new]
         if keys and not self.project.painting.strokes and self.project.backups.earlier(keys):
             self.say("An earlier painting of this image was not saved. Recover brings it back.")
@@ -268,8 +281,16 @@ class Workbench(QObject):
         self.refresh()
 
     def _on_learned(self, lesson: Lesson, model: Model | None) -> None:
-        if self.project.due:  # else the strokes were taken back meanwhile
-            self.project.learned(lesson, model)
+        if not self.project.due:  # the strokes were taken back meanwhile
+            return
+        self.project.learned(lesson, model)
+        self.failure = "" if model else self.message
+        for number, recall in model.recall.items() if model else ():
+            if recall < LOW_RECALL and (each := self.project.painting.classes.get(number)):
+                self.complain(
+                    f"The model gets only {recall:.0%} of the strokes of {each.name} right. "
+                    "Check them, or paint more of it."
+                )
 
     def _on_segmented(self, result: Result | None) -> None:
         self.result = result
