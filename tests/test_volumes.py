@@ -148,7 +148,7 @@ def test_tiny_volumes_get_results_of_their_size(model, shape):
 
 
 def test_a_search_runs_on_volumes():
-    base = Segmenter(HMTTextureModel(2), ndim=3, evidence="robust", adapt=False)
+    base = Segmenter(HMTTextureModel(2), ndim=3, evidence="robust", ignore_label=None)
     search = GridSearchCV(base, {"smoothness": [0.1, 50]}, cv=[([0], [1])], refit=False)
     search.fit([VOLUME[:9], NEXT[:9]], [TRUTH[:9], NEXT_TRUTH[:9]])
     assert search.best_params_ == {"smoothness": 0.1}

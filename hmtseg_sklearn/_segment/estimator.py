@@ -38,8 +38,8 @@ from .model import Model, Result
 from .spacing import check_spacing, depths_of, spaced, training_depths
 from .train.fit import fit_model
 from .train.plan import Plan
-from .train.recall import training_recall
 from .train.turns import N_TURNS
+from .train.warm import fit_warm
 
 
 class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
@@ -239,13 +239,17 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             self.n_jobs,
             bool(self.verbose),
             usual,
+            partial(_decoding, vars(self), targets.classes),
         )
+        job = plan, batch, targets._replace(codes=codes), depths, generator(self.random_state)
         with serial_blas():
-            rng = generator(self.random_state)
-            model, fits, windows = fit_model(
-                plan, batch, targets._replace(codes=codes), depths, rng
-            )
+            memory = None
+            if self.warm_start:
+                settings = self.random_state, acquisition, batch.wavelet, batch.n_levels
+                memory = fit_warm(getattr(self, "_memory", None), settings, *job)
+            model, fits, recall, *_ = memory.trained if memory else fit_model(*job)
 
+        self._memory = memory
         self.estimators_ = [
             set_fitted(
                 clone(template), fit.turned[0], fits.channels, fits.layout, acquisition, name
@@ -261,7 +265,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             [x.pixels.pairs for x in fits.samples], [x.dtype for x in batch.images]
         )
         self.evidence_ = model.evidence
-        self.training_recall_ = training_recall(plan, current_model(self), windows)
+        self.training_recall_ = recall
         _warn_of_low_recall(plan.names, self.training_recall_)
         return self
 
@@ -386,8 +390,14 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     def halo_(self) -> int:
         return current_model(self).halo
 
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy can start warm. Nothing that the two share is ever altered."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
+        state = {key: value for key, value in super().__getstate__().items() if key != "_memory"}
         return state | {"model_": to_records(self.model_)} if "model_" in state else state
 
     def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
@@ -454,21 +464,25 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
 
 def current_model(segmenter: BoundaryRefinementSegmenter) -> Model:
     """The fitted model, under the decoding parameters that the segmenter has now."""
-    model, smoothness = segmenter.model_, segmenter.smoothness
+    return _decoding(vars(segmenter), segmenter.classes_, segmenter.model_)
+
+
+def _decoding(params: dict[str, Any], classes: np.ndarray, model: Model) -> Model:
+    smoothness, class_weight = params["smoothness"], params["class_weight"]
     if isinstance(smoothness, str):
         smoothness = model.decoder.smoothness
     decoder = replace(
         model.decoder,
-        method=segmenter.fusion,
-        coarse_scale=int(segmenter.coarse_scale),
-        finest_scale=int(segmenter.finest_scale),
-        smoothness=float(smoothness) if segmenter.fusion == "boundary" else 0.0,
-        log_weights=_log_weights(segmenter.class_weight, segmenter.classes_),
+        method=params["fusion"],
+        coarse_scale=int(params["coarse_scale"]),
+        finest_scale=int(params["finest_scale"]),
+        smoothness=float(smoothness) if params["fusion"] == "boundary" else 0.0,
+        log_weights=_log_weights(class_weight, classes),
     )
-    adaptation = model.adaptation if segmenter.adapt else model.adaptation.unchanged()
-    depth = model.depth and spaced(model.depth, segmenter.spacing)
+    adaptation = model.adaptation if params["adapt"] else model.adaptation.unchanged()
+    depth = model.depth and spaced(model.depth, params["spacing"])
     model = replace(model, decoder=decoder, adaptation=adaptation, depth=depth)
-    return model.balanced() if isinstance(segmenter.class_weight, str) else model
+    return model.balanced() if isinstance(class_weight, str) else model
 
 
 def _move_to_input_grid(

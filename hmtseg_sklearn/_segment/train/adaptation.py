@@ -37,7 +37,14 @@ def _span(fits: Fits) -> float:
     return float(np.ptp(np.quantile(np.hstack(values), [0.005, 0.995]))) + 1e-3
 
 
-def fit_variants(plan: Plan, fits: Fits, rng: np.random.Generator) -> Variants | None:
+def fit_variants(
+    plan: Plan,
+    fits: Fits,
+    rng: np.random.Generator,
+    old: Variants | None = None,
+    only: Sequence[int] = (),
+) -> Variants | None:
+    """With ``old`` variants, ``only`` some classes are measured again."""
     layout, changes = fits.layout, filters(_span(fits))
     jobs = [(code, turn) for code in range(plan.n_classes) for turn in range(plan.n_turns)]
     lower = np.tril_indices(layout.n_context + layout.n_details // layout.n_trees)
@@ -48,6 +55,8 @@ def fit_variants(plan: Plan, fits: Fits, rng: np.random.Generator) -> Variants |
 
     def measure(job: int) -> np.ndarray:
         code, turn = jobs[job]
+        if old and code not in only:
+            return np.split(old.moments, len(jobs), axis=2)[job]
         fit, regions = fits.classes[code], fits.samples[code].turned[turn]
         options = n_pixels, plan.augment, fit.jittered, rngs[job]
         strip = sample_strip(regions, fits.channels, layout, *options, least_core=CORE)

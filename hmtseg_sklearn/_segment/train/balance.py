@@ -50,7 +50,7 @@ def balance(
 ) -> Balanced:
     """Find the offsets, first refitting any classes that jitter has made alike."""
     while True:
-        maps = _cost_maps(plan, fits, windows)
+        maps = weigh(plan, fits, windows)
         margins, counts = class_margins(maps)
         # Jitter erases the difference between classes that differ only a little in contrast.
         blurred = np.flatnonzero(confusable(margins) & [fit.jittered for fit in fits.classes])
@@ -63,13 +63,16 @@ def balance(
     return Balanced(fits, offsets, [CostMap(x + column(offsets), codes) for x, codes in maps])
 
 
-def _cost_maps(plan: Plan, fits: Fits, windows: Sequence[Window]) -> list[CostMap]:
+def weigh(
+    plan: Plan, fits: Fits, windows: Sequence[Window], offsets: np.ndarray | None = None
+) -> list[CostMap]:
     textures, stages = fits.textures(), fits.stages()
     n_within = max(effective_n_jobs(plan.n_jobs) // len(windows), 1)
 
     def read(window: Window) -> CostMap:
         view = View(*to_planes(window.image, fits.channels), textures, n_within)
         costs = run_stages(stages, view)[RobustLikelihood.name]
+        costs = costs if offsets is None else costs + column(offsets)
         return CostMap(costs, block_codes(window.codes, RobustLikelihood.scale))
 
     return plan.map(read, windows, "Balancing")

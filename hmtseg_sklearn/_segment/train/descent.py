@@ -37,6 +37,7 @@ class Recipe(NamedTuple):
     drift: float  # noise along the differences between windows, in units of those
     class_shares: np.ndarray  # of each batch
     masks: np.ndarray | None = None  # rows of 0 and 1, of which one multiplies each sample
+    start: Sequence[np.ndarray] | None = None  # layers to go on from
 
 
 @kernel("contract", "reassoc")
@@ -180,13 +181,21 @@ def train(samples: Samples, recipe: Recipe, rng: np.random.Generator) -> list[np
     buffers = aligned((2, BATCH * widths.sum()))
     state[...] = buffers[...] = 0
     layers = _layers(state[0], widths, sizes)
-    for weights in layers[::2]:
-        weights[...] = rng.standard_normal(weights.shape) / np.sqrt(len(weights))
+    scales = (masks.mean(axis=0) / spread)[:, None]
+    if recipe.start:
+        for layer, values in zip(layers, recipe.start, strict=True):
+            layer[...] = values
+        layers[1] += centre @ layers[0]
+        layers[0] /= scales
+        layers[-1] += np.log(recipe.class_shares)
+    else:
+        for weights in layers[::2]:
+            weights[...] = rng.standard_normal(weights.shape) / np.sqrt(len(weights))
     _descend(
         tables, picks, samples.classes[rows].astype(int), n_classes, rates, widths, state, buffers
     )
 
-    layers[0] = layers[0] * (masks.mean(axis=0) / spread)[:, None]
+    layers[0] = layers[0] * scales
     layers[1] = layers[1] - centre @ layers[0]
     layers[-1] = layers[-1] - np.log(recipe.class_shares)
     return [np.array(layer, f32) for layer in layers]

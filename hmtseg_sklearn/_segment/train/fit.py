@@ -8,7 +8,6 @@ import numpy as np
 
 from ..._hmt.channels import fit_channels
 from ..._hmt.model import choose_layout
-from ..._hmt.samples import without_missing
 from ..._validation.images import Batch
 from ..._validation.targets import Targets
 from ..adapt.conditions import Adaptation
@@ -22,11 +21,13 @@ from .blends import TREES, Evidence
 from .exposure import fit_exposure
 from .grow import grow_window
 from .learn import learn_evidence
+from .pixels import Lessons
 from .plan import Labelled, Plan
+from .recall import training_recall
 from .review import review, stress_missed_labels
 from .textures import ROUGHNESS, Fits, fit_classes, sample_classes
-from .volumes import labelled_slices, with_origin
-from .windows import STROKE_PIXELS, VOLUME_PIXELS, Window, choose_windows, pixel_budget
+from .volumes import labelled_slices, windows_of
+from .windows import Window
 
 MOST_LOST = 0.08  # of any class's strokes
 
@@ -34,7 +35,9 @@ MOST_LOST = 0.08  # of any class's strokes
 class Trained(NamedTuple):
     model: Model
     fits: Fits
-    windows: list[Window]
+    recall: np.ndarray
+    grown: bool  # the trees were fitted to strokes that were grown
+    lessons: Lessons | None  # of the pixel network, if the model has one
 
 
 def fit_model(
@@ -44,17 +47,12 @@ def fit_model(
     depths: Sequence[Depth | None],
     rng: np.random.Generator,
 ) -> Trained:
-    data, wholes, places = labelled_slices(batch.images, targets)
-    data = Labelled(data.images, list(map(without_missing, *data)))
+    slices = labelled_slices(batch.images, targets, depths)
+    data, lessons, grown = slices.data, None, False
     samples = sample_classes(plan, data, rng)
     channels = fit_channels([sample.pixels.pairs for sample in samples])
     layout = choose_layout(plan.trees, batch, channels, plan.coarse_scale)
-    n_pixels = pixel_budget(plan.n_classes, layout.n_components)
-    dense, sparse = VOLUME_PIXELS if plan.depth else (n_pixels, STROKE_PIXELS)
-    windows, complete = choose_windows(
-        data, wholes, plan.n_classes, min(n_pixels, dense), rng, sparse
-    )
-    windows = [with_origin(x, places[x.source], batch.images, depths) for x in windows]
+    windows, complete = windows_of(plan, slices, layout.n_components, rng)
     # Growing only some of the strokes would drown the others.
     n_refits = plan.n_refits * (complete and any(window.sparse for window in windows))
     settings = plan.trees.loosened(ROUGHNESS, ROUGHNESS) if n_refits else plan.trees
@@ -72,11 +70,15 @@ def fit_model(
                 x.sparse or x.patch for x in windows
             ):
                 state = stress_missed_labels(plan, state, windows, found, rng)
-            evidence, blend, temperature = learn_evidence(plan, state, windows, found.widths, rng)
+            evidence, blend, temperature, lessons = learn_evidence(
+                plan, state, windows, found.widths, rng
+            )
+            lessons = lessons if blend.pixels else None
         # Where the trees fail, growing would spread their errors. The block network reads them.
         if blend.trees >= 0.5 and not blend.blocks and n_refits:
-            grown = _grow(plan, state, windows, n_refits, rng)
-            state = _better(plan, state, grown)
+            refitted = _grow(plan, state, windows, n_refits, rng)
+            grown = _keeps_strokes(plan, state, refitted)
+            state = refitted if grown else state
         fits = state.fits
         evidence = evidence._replace(textures=fits.textures(), trees=state.terms())
         terms, model = model.terms, evidence.model(blend, decoder, temperature)
@@ -88,14 +90,14 @@ def fit_model(
     if plan.adapt or plan.evidence != "raw":
         novelty = fit_novelty(plan, fits, model, rng)
         model = replace(model, adaptation=model.adaptation._replace(novelty=novelty))
-    return Trained(replace(model, depth=plan.depth), fits, windows)
+    model = replace(model, depth=plan.depth)
+    return Trained(model, fits, training_recall(plan, model, windows), grown, lessons)
 
 
-def _better(plan: Plan, state: Balanced, grown: Balanced) -> Balanced:
-    """The grown trees, unless they have lost sight of some strokes."""
+def _keeps_strokes(plan: Plan, state: Balanced, grown: Balanced) -> bool:
     maps = [new._replace(codes=old.codes) for new, old in zip(grown.maps, state.maps, strict=True)]
     before, after = (review(plan, x).errors for x in (state, grown._replace(maps=maps)))
-    return state if (after - before).max() > MOST_LOST else grown
+    return bool((after - before).max() <= MOST_LOST)
 
 
 def _grow(

@@ -16,7 +16,7 @@ from .balance import Balanced, balance
 from .blends import TREES, Blend, Evidence, average, candidates, head_start
 from .blocks import train_block_networks
 from .edges import label_edges
-from .pixels import train_pixel_networks
+from .pixels import Lessons, train_pixel_networks
 from .plan import Labelled, Plan
 from .textures import ROUGHNESS, Fits, fit_classes, planes_of, sample_classes
 from .validation import Scored, join, score_labels
@@ -34,6 +34,7 @@ class Learned(NamedTuple):
     evidence: Evidence
     blend: Blend
     temperature: float  # the factor that turns the blend's scores into log probabilities
+    lessons: Lessons | None = None
 
 
 def learn_evidence(
@@ -69,7 +70,7 @@ def learn_evidence(
 
     others = [_trees_without(plan, fits, split, fold, rng) for fold in split.folds[1:-1]]
     edged = label_edges(plan, split, trees.textures, rng)
-    pixels, shares = train_pixel_networks(plan, edged, fits.channels, filters, rng)
+    pixels, shares, lessons = train_pixel_networks(plan, edged, fits.channels, filters, rng)
     blocks: Sequence = [None] * len(pixels)
     if amount > PLENTY:
         blocks = train_block_networks(plan, split, fits, filters.limit, shares, rng)
@@ -91,7 +92,7 @@ def learn_evidence(
     chances /= chances.sum()
     usual = float(np.interp(amount, (0, 1), USUAL_TEMPERATURES))
     temperature = _temperature(held, chances, shares, usual, rng)
-    return Learned(evidence, average(blends, chances), temperature)
+    return Learned(evidence, average(blends, chances), temperature, lessons)
 
 
 def _temperature(

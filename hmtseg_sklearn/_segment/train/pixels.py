@@ -24,6 +24,7 @@ N_SAMPLES = 60_000
 WIDTHS = (32, 16)
 # Each pair is for a few strokes, then for dense masks; `plenty` leads from one to the other.
 FIRST_STEPS, SECOND_STEPS = (500, 700), (500, 2000)
+MORE_STEPS = 150  # after a warm start
 FIRST_NOISE, SECOND_NOISE = (0.55, 0.3), (0.55, 0.15)
 DRIFT = (1.0, 0.7)
 HIDDEN_SHARE = (0.85, 0.3)  # of samples whose coarse levels are hidden, or they would be memorised
@@ -45,6 +46,23 @@ class _Drawn(NamedTuple):
     folds: np.ndarray
     sources: np.ndarray
     weights: np.ndarray
+    places: np.ndarray  # (n, 4): image, slice, row and column; -1 for the image of a mosaic
+
+
+def _join(drawn: Sequence[_Drawn], network: int) -> _Drawn:
+    features = np.concatenate([part.features[network % len(part.features)] for part in drawn])
+    return _Drawn(
+        drawn[0].sizes, [features], *map(np.concatenate, list(zip(*drawn, strict=True))[2:])
+    )
+
+
+class Lessons(NamedTuple):
+    """What the last perceptron learned from and how, so that it can go on."""
+
+    samples: _Drawn
+    recipe: Recipe  # which starts from the layers that it has reached
+    log_shares: np.ndarray  # before any class is lifted
+    lift: float
 
 
 class _Fitted(NamedTuple):
@@ -53,6 +71,8 @@ class _Fitted(NamedTuple):
     perceptron: PyramidPerceptron
     own: list[np.ndarray]
     held: list[np.ndarray]
+    samples: _Drawn
+    recipe: Recipe
 
 
 def _contrasts(n_levels: int) -> list[tuple[int, int]]:
@@ -62,8 +82,8 @@ def _contrasts(n_levels: int) -> list[tuple[int, int]]:
 
 def train_pixel_networks(
     plan: Plan, split: Split, channels: Channels, filters: Filters, rng: np.random.Generator
-) -> tuple[list[PixelNetwork], np.ndarray]:
-    """A network for each fold of ``split``, and the classes' shares of area."""
+) -> tuple[list[PixelNetwork], np.ndarray, Lessons]:
+    """A network for each fold of ``split``, the classes' shares of area, and the last's lessons."""
     amount = plenty(split.windows)
 
     def setting(ends: tuple[float, float]) -> float:
@@ -73,9 +93,10 @@ def train_pixel_networks(
         batch = shares ** setting(BATCH_POWER)
         options = RATE, setting(noise), setting(DRIFT), batch / batch.sum()
         recipe, rngs = Recipe(WIDTHS, int(setting(steps)), *options), rng.spawn(len(split.folds))
-        hidden = setting(HIDDEN_SHARE)
+        masks = _masks(drawn[0].sizes, setting(HIDDEN_SHARE), rng)
+        recipe = recipe._replace(masks=masks)
         return plan.map(
-            lambda i: _train(drawn, i, split.folds[i], recipe, hidden, rngs[i]), range(len(rngs))
+            lambda i: _train(_join(drawn, i), split.folds[i], recipe, rngs[i]), range(len(rngs))
         )
 
     counts = np.sum([window.counts for window in split.windows], axis=0)
@@ -104,12 +125,43 @@ def train_pixel_networks(
     drawn = _draw(plan, split, channels, filters, with_context, True, rng)
     seconds = fit(drawn, SECOND_STEPS, SECOND_NOISE, shares)
     sharpness = _sharpness([fitted.held for fitted in seconds])
-    return [
-        replace(
-            x, second=y.perceptron, log_shares=_lifted(x.log_shares / sharpness, y.own, 1 - amount)
+    lessons = Lessons(*seconds[-1][3:], log_shares[0] / sharpness, 1 - amount)
+    return (
+        [
+            replace(
+                x,
+                second=y.perceptron,
+                log_shares=_lifted(x.log_shares / sharpness, y.own, 1 - amount),
+            )
+            for x, y in zip(networks, seconds, strict=True)
+        ],
+        shares,
+        lessons,
+    )
+
+
+def go_on(
+    plan: Plan,
+    network: PixelNetwork,
+    lessons: Lessons,
+    kept: np.ndarray,
+    new: Split,
+    channels: Channels,
+    rng: np.random.Generator,
+) -> tuple[PixelNetwork, Lessons]:
+    """Train the last perceptron further, on the samples that are ``kept`` and on new labels."""
+    sizes, [features], *rest = lessons.samples
+    drawn = [
+        lessons.samples if kept.all() else _Drawn(sizes, [features[kept]], *(x[kept] for x in rest))
+    ]
+    if new.windows:
+        drawn += _draw(
+            plan, new, channels, network.filters, lambda x: [network.with_context(x)], True, rng
         )
-        for x, y in zip(networks, seconds, strict=True)
-    ], shares
+    fitted = _train(_join(drawn, 0), None, lessons.recipe._replace(n_steps=MORE_STEPS), rng)
+    log_shares = _lifted(lessons.log_shares, fitted.own, lessons.lift)
+    lessons = lessons._replace(samples=fitted.samples, recipe=fitted.recipe)
+    return replace(network, second=fitted.perceptron, log_shares=log_shares), lessons
 
 
 def _sharpness(all_held: Sequence[list[np.ndarray]]) -> float:
@@ -151,7 +203,7 @@ def _draw(
     n_copies = int(np.clip(COPY_PIXELS // sum(x.codes.size for x in windows), 1, MAX_COPIES))
     n_copies = n_copies if plan.augment else 1
     n_holding = np.sum([window.counts > 0 for window in windows], axis=0)
-    limits = np.maximum(N_SAMPLES / (plan.n_classes * n_copies * n_holding), 32)
+    limits = np.maximum(N_SAMPLES / (plan.n_classes * n_copies * n_holding.clip(1)), 32)
     jobs = [(index, copy) for index in range(len(windows)) for copy in range(n_copies)]
     rngs = rng.spawn(len(jobs))
 
@@ -172,22 +224,15 @@ def _draw(
             tables.append(np.concatenate(levels + differences).T.copy())
         folds, sources = split.maps[index][rows, columns], np.full(len(rows), source)
         known = codes[rows, columns], folds, sources, weights**WEIGHT_POWER
-        return _Drawn([len(level) for level in levels], tables, *known)
+        box, origin = windows[index].box, windows[index].origin
+        corner = (origin.number, origin.z, box[0].start, box[1].start) if origin else (-1, 0, 0, 0)
+        where = np.stack([0 * rows, 0 * rows, rows, columns], axis=1) + corner
+        return _Drawn([len(level) for level in levels], tables, *known, where)
 
     return plan.map(draw, range(len(jobs)), "Describing pixels")
 
 
-def _train(
-    drawn: Sequence[_Drawn],
-    network: int,
-    fold: int | None,
-    recipe: Recipe,
-    hidden_share: float,
-    rng: np.random.Generator,
-) -> _Fitted:
-    features = np.concatenate([part.features[network % len(part.features)] for part in drawn])
-    classes, folds, sources, weights = map(np.concatenate, list(zip(*drawn, strict=True))[2:])
-    samples, sizes = Samples(features, classes, sources, weights), drawn[0].sizes
+def _masks(sizes: list[int], hidden_share: float, rng: np.random.Generator) -> np.ndarray:
     heights = np.append(np.repeat(np.arange(len(sizes)), sizes), np.arange(1, len(sizes)))
     depths = np.full(64, len(sizes))
     n_hidden = round(hidden_share * len(depths))
@@ -196,8 +241,12 @@ def _train(
     masks[np.ix_(rng.permutation(64)[: round(64 * BLIND_SHARE)], np.cumsum([0, *sizes[:-1]]))] = (
         False
     )
-    recipe = recipe._replace(masks=masks)
-    held = folds == fold
+    return masks
+
+
+def _train(drawn: _Drawn, fold: int | None, recipe: Recipe, rng: np.random.Generator) -> _Fitted:
+    sizes, [features], classes, folds, sources, weights, _ = drawn
+    samples, held = Samples(features, classes, sources, weights), folds == fold
     first, *rest = layers = train(samples.where(~held) if held.any() else samples, recipe, rng)
 
     def scores_by_class(among: np.ndarray) -> list[np.ndarray]:
@@ -205,8 +254,9 @@ def _train(
         return [apply(layers, features[rng.permutation(part)[:1024]]) for part in places]
 
     checks = scores_by_class(~held), scores_by_class(held)
-    *level_weights, folded = np.split(first, np.cumsum(sizes))
+    *level_weights, folded = np.split(first.copy(), np.cumsum(sizes))
     for (fine, coarse), row in zip(_contrasts(len(sizes)), folded, strict=True):
         level_weights[fine][0] += row
         level_weights[coarse][0] -= row
-    return _Fitted(PyramidPerceptron(tuple(x.copy() for x in level_weights), *rest), *checks)
+    perceptron = PyramidPerceptron(tuple(x.copy() for x in level_weights), *rest)
+    return _Fitted(perceptron, checks[0], checks[1], drawn, recipe._replace(start=layers))

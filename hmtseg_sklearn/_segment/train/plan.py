@@ -24,6 +24,8 @@ class Plan(NamedTuple):
     n_jobs: int | None
     verbose: bool
     depth: Depth | None = None
+    # Lays the segmenter's decoding parameters over a model.
+    decoding: Callable[[Any], Any] | None = None
 
     @property
     def n_classes(self) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from ..._grid.labels import confusion
 from ..model import Model
@@ -18,6 +19,8 @@ def training_recall(plan: Plan, model: Model, windows: Sequence[Window]) -> np.n
             return (origin.number, origin.z), origin.image[origin.z]
         return (origin.number, 0), origin.image
 
+    model = plan.decoding(model) if plan.decoding else model
+    n_within = max(effective_n_jobs(plan.n_jobs) // len(windows), 1)
     images = dict(job_of(window.origin) for window in windows if window.origin)
     conditions = dict(
         zip(images, judge_images(model, list(images.values()), plan.n_jobs), strict=True)
@@ -27,7 +30,9 @@ def training_recall(plan: Plan, model: Model, windows: Sequence[Window]) -> np.n
         assert window.origin
         (key, image), (_, _, z, depth) = job_of(window.origin), window.origin
         job = Job(image, conditions[key], depth=depth)
-        [labels] = (x.fusion.labels for x in results_of(model, job, window.box, range(z, z + 1)))
+        [labels] = (
+            x.fusion.labels for x in results_of(model, job, window.box, range(z, z + 1), n_within)
+        )
         return confusion(window.codes, labels.astype(np.int16), plan.n_classes)
 
     counts = np.sum(plan.map(count, windows, "Checking"), axis=0)

@@ -85,12 +85,16 @@ def planes_of(pixels: np.ndarray, channels: Channels) -> np.ndarray:
     return to_planes(pixels[None], channels)[0][:, 0]
 
 
-def fit_classes(plan: Plan, start: Fits, rng: np.random.Generator) -> Fits:
-    """Fit to the samples of ``start``, going on from its trees if it has any."""
+def fit_classes(
+    plan: Plan, start: Fits, rng: np.random.Generator, only: Sequence[int] | None = None
+) -> Fits:
+    """Fit all classes, or ``only`` some, to the samples of ``start``, from its trees if any."""
     rngs = rng.spawn(plan.n_classes)
 
     def fit(code: int) -> ClassFit:
         old = start.classes[code] if start.classes else None
+        if old and only is not None and code not in only:
+            return old
         jitter = old.jittered if old else plan.augment
         turned = _fit_trees(plan, start, code, rngs[code], jitter, old and old.turned)
         pairs, block_means = start.samples[code].pixels

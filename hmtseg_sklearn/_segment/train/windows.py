@@ -16,7 +16,6 @@ MARGIN = 96  # of unlabelled surroundings
 MAX_WINDOWS = 1024
 WINDOW_VALUES = 2**26  # in the maps that the block network trains on
 STROKE_PIXELS = 2**26  # of windows that are mostly unlabelled, whose maps are not kept
-VOLUME_PIXELS = (2**21, 2**23)  # of those two kinds in volumes, whose guides are kept
 PATCH_PIXELS = 2**16  # for each class; a patch shows no boundary, so more of them add little
 
 
@@ -91,6 +90,8 @@ def choose_windows(
     Those that are mostly labelled come to about ``n_pixels`` at most.
     """
     windows = _all_windows(data, patches, n_classes, MASK_SIZES[0])
+    if not windows:
+        return [], True
     if _sparse_area(windows) > min(stroke_pixels, STROKE_PIXELS // 8):
         closer = _all_windows(data, patches, n_classes, MASK_SIZES[1])
         windows = closer if 0 < _sparse_area(closer) < _sparse_area(windows) else windows
