@@ -19,7 +19,7 @@ from sklearn.utils import Bunch
 from ._grid.tiles import Tile, Window, split
 from ._segment.adapt.cells import cell_corners, read_cells
 from ._segment.adapt.conditions import Conditions
-from ._segment.estimator import current_model, warn_if_novel
+from ._segment.predictor import current_model, warn_if_novel
 from ._segment.tiling import (
     MAX_TILE_SIZE,
     OUTPUTS,

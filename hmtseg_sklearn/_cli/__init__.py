@@ -11,6 +11,7 @@ from typing import Any
 from ..messages import naming
 from .arguments import make_parser
 from .console import EXPECTED_ERRORS, FLAGS, report, reporting_warnings
+from .startup import importing
 
 
 class _Terminated(KeyboardInterrupt):
@@ -35,12 +36,15 @@ def _terminable() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     args = make_parser().parse_args(argv)
+    args.owns_process = argv is None
     # What tifffile logs about a damaged file is followed by an error of ours.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     with reporting_warnings(), naming(settings=FLAGS), _terminable():
         try:
             # Importing one command alone keeps --help and mistyped options quick.
-            return int(import_module(f"{__name__}.{args.command}").run(args) or 0)
+            with importing(args):
+                command = import_module(f"{__name__}.{args.command}")
+            return int(command.run(args) or 0)
         except EXPECTED_ERRORS as error:
             report(error)
             return 1

@@ -95,7 +95,7 @@ def _numbers_if_all(names: list[str]) -> list[Any]:
 
 
 def _print_acquisition(segmenter: Any) -> None:
-    if getattr(segmenter, "ndim", 2) == 3:
+    if segmenter.ndim == 3:
         print("The model is for volumes; --ndim 2 gives one that works slice by slice.")
     if segmenter.channel_names_:
         print(f"Channels: {printable(', '.join(segmenter.channel_names_))}")

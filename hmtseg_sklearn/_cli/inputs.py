@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from .. import io
+from .startup import importing
 
 
-def load_model(args: Namespace) -> Any:
+def load_model(args: Namespace, for_files: bool = False) -> Any:
     unchecked = {"check_range": False} if args.no_range_check else {}
-    return io.load_model(args.model, n_jobs=args.jobs, verbose=sys.stderr.isatty(), **unchecked)
+    params = {"n_jobs": args.jobs, "verbose": sys.stderr.isatty(), **unchecked}
+    with importing(args):
+        return io.load_model(args.model, for_files=for_files, **params)
 
 
 def reading(args: Namespace) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from .inputs import load_model, reading, refuse_ignore_label
 def run(args: Namespace) -> int:
     if not args.masks:
         refuse_ignore_label(args)
-    model = load_model(args)
+    model = load_model(args, for_files=True)
     with progress(None, "Segmenting", 100) as bar:
         done = io.segment_files(
             model,

@@ -1,8 +1,7 @@
 """The pixel classifier."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -15,34 +14,31 @@ from .._compute.threads import serial_blas
 from .._grid.labels import UNLABELLED
 from .._grid.tiles import Tile
 from .._hmt.estimator import HMTTextureModel, set_fitted, tree_settings
-from .._hmt.model import check_wavelet
-from .._hmt.samples import without_missing
 from .._persistence import ImageEstimator
 from .._validation import value_range
 from .._validation.acquisition import (
-    Acquisition,
     conform,
     learn_acquisition,
-    to_input_grid,
     to_model_grid,
 )
 from .._validation.images import Batch, check_images, refuse_volumes
-from .._validation.parameters import MAX_SCALE, check_choice, check_flag, check_number, generator
-from .._validation.targets import Targets, check_known, check_same_kind, check_targets, label_table
-from .._validation.warnings import LowRecallWarning, NoveltyWarning
-from .._validation.wording import image_name, setting
+from .._validation.parameters import check_choice, generator
+from .._validation.targets import Targets, check_same_kind, check_targets, label_table
+from .._validation.warnings import LowRecallWarning
+from .._validation.wording import setting
 from . import tiling
 from .format import from_records, to_records
 from .migration import from_format_1
-from .model import Model, Result
-from .spacing import check_spacing, depths_of, spaced, training_depths
+from .model import Result
+from .predictor import Predictor, current_model, decoding, log_weights
+from .spacing import training_depths
 from .train.fit import fit_model
 from .train.plan import Plan
 from .train.turns import N_TURNS
 from .train.warm import fit_warm
 
 
-class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
+class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
     """Labels every pixel by its texture: an HMT for each class, under boundary refinement.
 
     ``fit`` takes one label for each image (patches), or masks, dense or scribbled. The scales,
@@ -220,7 +216,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         batch = check_images(X, ndim=self.ndim, stacks=True)
         targets = check_targets(y, batch.shapes, self.ignore_label, True, ndim=None)
         _check_two_classes(targets)
-        _log_weights(self.class_weight, targets.classes)
+        log_weights(self.class_weight, targets.classes)
         acquisition = learn_acquisition(batch)
         batch = conform(batch, acquisition)
         codes = [
@@ -239,7 +235,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             self.n_jobs,
             bool(self.verbose),
             usual,
-            partial(_decoding, vars(self), targets.classes),
+            partial(decoding, vars(self), targets.classes),
         )
         job = plan, batch, targets._replace(codes=codes), depths, generator(self.random_state)
         with serial_blas():
@@ -288,12 +284,12 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         array of shape (n, H, W), or list of arrays
         """
         given, results = self._segment(X, known, ["labels"])
-        return given.like_input([result.labels for result in results])
+        return given.like_input([result["labels"] for result in results])
 
     def predict_proba(self, X: Any, known: Any = None) -> Any:
         """An ``(H, W, n_classes)`` float32 map for each image, whose argmax is `predict`."""
         given, results = self._segment(X, known, ["probabilities"])
-        return given.like_input([result.probabilities for result in results])
+        return given.like_input([result["probabilities"] for result in results])
 
     def segment(
         self, X: Any, known: Any = None, outputs: Sequence[str] = tiling.OUTPUTS
@@ -316,7 +312,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         outputs = [outputs] if isinstance(outputs, str) else list(outputs)
         for name in outputs:
             check_choice("Each of outputs", name, tiling.OUTPUTS)
-        return self._segment(X, known, outputs)[1]
+        return [Bunch(**result) for result in self._segment(X, known, outputs)[1]]
 
     def predict_novelty(self, X: Any) -> Any:
         """An ``(H, W)`` float32 map for each image, from 0 to 1: how unlike every class it is.
@@ -330,7 +326,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
                 "release. Fit one with the default settings."
             )
         given, results = self._segment(X, None, ["novelty"])
-        return given.like_input([result.novelty for result in results])
+        return given.like_input([result["novelty"] for result in results])
 
     def image_novelty(self, X: Any) -> np.ndarray:
         """The mean novelty of a bounded sample of each image, or NaN if that cannot be judged.
@@ -373,11 +369,6 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
             raise ValueError("y labels no pixel that is not missing, so there is nothing to score.")
         return right / total
 
-    def check_value_range(self, values: np.ndarray, name: str = "The image") -> None:
-        """Refuse an image, given ``(n, C)`` of its pixels, if it is in other units than at fit."""
-        values = np.asarray(values).reshape(len(values), -1) if len(values) else np.empty((0, 1))
-        value_range.check_units(values, self.units_, name)
-
     @property
     def smoothness_(self) -> float:
         return current_model(self).decoder.smoothness
@@ -390,12 +381,6 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     def halo_(self) -> int:
         return current_model(self).halo
 
-    def __copy__(self) -> Self:
-        """Unlike a pickle, a copy can start warm. Nothing that the two share is ever altered."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
     def __getstate__(self) -> dict[str, Any]:
         state = {key: value for key, value in super().__getstate__().items() if key != "_memory"}
         return state | {"model_": to_records(self.model_)} if "model_" in state else state
@@ -406,17 +391,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
 
     def _check_parameters(self) -> HMTTextureModel:
         """Returns the estimator to clone."""
-        check_number("coarse_scale", self.coarse_scale, 0, MAX_SCALE, whole=True)
-        check_number("finest_scale", self.finest_scale, 0, self.coarse_scale, whole=True)
-        check_choice("fusion", self.fusion, ["boundary", "hmtseg", "raw"])
-        check_choice("evidence", self.evidence, ["auto", "robust", "learned", "raw"])
-        check_number("smoothness", self.smoothness, 0, 1000, "auto", whole=False)
-        check_number("n_refits", self.n_refits, 0, 100, whole=True)
-        check_number("tile_size", self.tile_size, 16, tiling.MAX_TILE_SIZE, whole=True)
-        for name in ("augment", "adapt", "rotation_invariant", "check_range", "warm_start"):
-            check_flag(name, getattr(self, name))
-        check_number("ndim", self.ndim, 2, 3, whole=True)
-        check_spacing(self.spacing, self.ndim)
+        self._check_settings()
         estimator = HMTTextureModel() if self.estimator is None else self.estimator
         if not isinstance(estimator, HMTTextureModel):
             raise ValueError(f"estimator must be an HMTTextureModel or None; got {estimator!r}.")
@@ -424,89 +399,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         return estimator
 
     def _check_images(self, X: Any) -> tuple[Batch, Batch]:
-        """The images as they were given, and with the model's channels and pixel size."""
         check_is_fitted(self)
         self._check_parameters()
-        ndim = 3 if self.model_.depth else 2
-        given = check_images(X, self.n_channels_, self.channel_names_, ndim=ndim, stacks=True)
-        check_wavelet(given, self.model_.textures.layout)
-        batch = conform(given, Acquisition(self.channel_names_, self.pixel_size_))
-        for index, image in enumerate(batch.images if self.check_range else []):
-            self.check_value_range(value_range.sample_pixels(image), image_name(index))
-        return given, batch
-
-    def _options(self) -> tiling.Options:
-        return tiling.Options(self.tile_size, self.n_jobs, bool(self.verbose))
-
-    def _jobs(self, model: Model, batch: Batch) -> list[tiling.Job]:
-        conditions = tiling.judge_images(model, batch.images, self.n_jobs)
-        depths = depths_of(batch, model.depth, self.spacing)
-        parts = zip(batch.images, conditions, depths, strict=True)
-        return [tiling.Job(image, found, depth=depth) for image, found, depth in parts]
-
-    def _segment(self, X: Any, known: Any, wanted: list[str]) -> tuple[Batch, list[Bunch]]:
-        given, batch = self._check_images(X)
-        all_known = check_known(known, given.shapes, self.classes_, self.ignore_label)
-        model, table = current_model(self), self.labels_
-        jobs = self._jobs(model, batch)
-        for index, (job, codes) in enumerate(zip(jobs, all_known, strict=True)):
-            if codes is not None:
-                jobs[index] = job._replace(known=to_model_grid(codes, job.shape))
-            if wanted != ["novelty"]:
-                warn_if_novel(tiling.mean_novelty(job.conditions), image_name(index))
-        results = tiling.segment_images(model, jobs, wanted, table, self._options())
-        for result, image, job, codes in zip(results, given.images, jobs, all_known, strict=True):
-            if job.shape != image.shape[:-1]:
-                _move_to_input_grid(result, image, codes, table)
-            result.image_novelty = tiling.mean_novelty(job.conditions)
-        return given, results
-
-
-def current_model(segmenter: BoundaryRefinementSegmenter) -> Model:
-    """The fitted model, under the decoding parameters that the segmenter has now."""
-    return _decoding(vars(segmenter), segmenter.classes_, segmenter.model_)
-
-
-def _decoding(params: dict[str, Any], classes: np.ndarray, model: Model) -> Model:
-    smoothness, class_weight = params["smoothness"], params["class_weight"]
-    if isinstance(smoothness, str):
-        smoothness = model.decoder.smoothness
-    decoder = replace(
-        model.decoder,
-        method=params["fusion"],
-        coarse_scale=int(params["coarse_scale"]),
-        finest_scale=int(params["finest_scale"]),
-        smoothness=float(smoothness) if params["fusion"] == "boundary" else 0.0,
-        log_weights=_log_weights(class_weight, classes),
-    )
-    adaptation = model.adaptation if params["adapt"] else model.adaptation.unchanged()
-    depth = model.depth and spaced(model.depth, params["spacing"])
-    model = replace(model, decoder=decoder, adaptation=adaptation, depth=depth)
-    return model.balanced() if isinstance(class_weight, str) else model
-
-
-def _move_to_input_grid(
-    result: Bunch, image: np.ndarray, known: np.ndarray | None, table: np.ndarray
-) -> None:
-    for name, values in result.items():
-        move = partial(to_input_grid, missing_value=table[-1] if name == "labels" else np.nan)
-        result[name] = (
-            move(values, image) if image.ndim == 3 else np.stack(list(map(move, values, image)))
-        )
-    if known is not None:  # resampling moves the edges of strokes
-        given = without_missing(image, known) != UNLABELLED
-        for name, values in [("labels", table), ("probabilities", np.eye(len(table) - 1))]:
-            if name in result:
-                result[name][given] = values[known[given]]
-
-
-def warn_if_novel(novelty: float, name: str) -> None:
-    if novelty > 0.5:
-        message = (
-            f"{name} is mostly unlike every class (novelty {novelty:.2f}), so its "
-            "labels cannot be trusted. Label some of it, and fit again."
-        )
-        warnings.warn(message, NoveltyWarning, stacklevel=4)
+        return super()._check_images(X)
 
 
 def _warn_of_low_recall(names: list[str], recalls: np.ndarray) -> None:
@@ -526,20 +421,3 @@ def _check_two_classes(targets: Targets) -> None:
             f"y labels {found}; label at least two classes. Masked entries, -1 and "
             f"{setting('ignore_label')} are unlabelled, unless {setting('ignore_label', None)}."
         )
-
-
-def _log_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:
-    if not isinstance(class_weight, Mapping):
-        check_choice("class_weight, unless a dict,", class_weight, [None, "balanced"])
-        return np.zeros(len(classes))
-    labels = classes.tolist()
-    unknown = [label for label in class_weight if label not in labels]
-    # A fold may lack a class, so extra labels alone are no mistake.
-    if unknown and any(label not in class_weight for label in labels):
-        raise ValueError(
-            f"{setting('class_weight')} names {unknown}, but the classes are {labels}."
-        )
-    weights = [class_weight.get(label, 1.0) for label in labels]
-    for weight in weights:
-        check_number("Each class_weight", weight, 1e-30, 1e30, whole=False)
-    return np.log(np.array(weights, float))

@@ -5,7 +5,6 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import Bunch
 
 from .._compute.threads import thread_map, threads_for
 from .._grid.labels import sum_children
@@ -148,32 +147,32 @@ def write_values(
 
 def segment_images(
     model: Model, jobs: Sequence[Job], wanted: Sequence[str], table: np.ndarray, options: Options
-) -> list[Bunch]:
+) -> list[dict[str, Any]]:
     """For each image, those of `OUTPUTS` that are ``wanted``."""
     kinds = {
         "labels": ((), table.dtype),
         "probabilities": ((model.n_classes,), np.float32),
         "novelty": ((), np.float32),
     }
-    results = [
-        Bunch(**{x: np.empty(job.shape + kinds[x][0], kinds[x][1]) for x in wanted}) for job in jobs
-    ]
+    results = [{x: np.empty(job.shape + kinds[x][0], kinds[x][1]) for x in wanted} for job in jobs]
 
     def write(index: int, z: tuple[int, ...], tile: Tile, result: Result) -> None:
         out, missing = results[index], result.missing
         if "labels" in out:
-            write_labels(out.labels[z], tile, result.fusion.labels, missing, table)
+            write_labels(out["labels"][z], tile, result.fusion.labels, missing, table)
         if "probabilities" in out:
-            write_values(out.probabilities[z], tile, result.probabilities(), missing)
+            write_values(out["probabilities"][z], tile, result.probabilities(), missing)
         if "novelty" in out:
-            write_values(out.novelty[z], tile, result.novelty, missing)
+            write_values(out["novelty"][z], tile, result.novelty, missing)
 
     for_each_tile(model, jobs, write, options)
     return results
 
 
-def blank_scales(decoder: Decoder, shape: tuple[int, ...], dtype: np.dtype) -> dict[int, Bunch]:
+def blank_scales(decoder: Decoder, shape: tuple[int, ...], dtype: np.dtype) -> dict[int, Any]:
     """Room for the maps of `predict_scales`."""
+    from sklearn.utils import Bunch
+
     finest = decoder.coarse_scale if decoder.method == "raw" else decoder.finest_scale
     out = {}
     for scale in range(decoder.coarse_scale, finest - 1, -1):
@@ -183,7 +182,7 @@ def blank_scales(decoder: Decoder, shape: tuple[int, ...], dtype: np.dtype) -> d
 
 
 def write_scales(
-    out: dict[int, Bunch], z: tuple[int, ...], tile: Tile, result: Fusion, table: np.ndarray
+    out: dict[int, Any], z: tuple[int, ...], tile: Tile, result: Fusion, table: np.ndarray
 ) -> None:
     for step in result.steps():
         scale, _, boundary, _ = step

@@ -5,7 +5,9 @@ from typing import Any
 
 def split_model(model: Any) -> tuple[list[Any], Any]:
     """Return a fitted model's transformers, in order, and the segmenter that follows them."""
-    # Imported here, since reading a file needs no scikit-learn.
+    if hasattr(model, "missing_label_"):
+        return [], model
+    # Imported here, since reading and segmenting files need no scikit-learn.
     from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import check_is_fitted
 
@@ -18,12 +20,10 @@ def split_model(model: Any) -> tuple[list[Any], Any]:
     if hasattr(model, "best_estimator_"):
         return split_model(model.best_estimator_)
     check_is_fitted(model)
-    if not hasattr(model, "missing_label_"):
-        raise ValueError(
-            f"The model ends in {type(model).__name__}, but must be a fitted segmenter, or a "
-            "pipeline or refitted search that ends in one."
-        )
-    return [], model
+    raise ValueError(
+        f"The model ends in {type(model).__name__}, but must be a fitted segmenter, or a "
+        "pipeline or refitted search that ends in one."
+    )
 
 
 def apply_transformers(transformers: list[Any], X: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -18,6 +19,7 @@ from ._folders import is_store, written_whole
 from ._image import Image, check_flat, is_placed, is_stack
 from ._known import KnownLabels
 from ._legend import LabelFormat
+from ._models import as_estimator
 from ._pictures import put_overlay
 from ._polygons import class_column, find_objects, put_polygons
 from ._raster import Box, Lazy
@@ -66,7 +68,7 @@ def plan_file(job: Job, path: Path) -> dict[str, Path]:
             f"{path} is streamed, and so cannot keep the known labels in {mask}. Predict it "
             f"without {setting('masks')}, or cut out the part that is labelled."
         )
-    if getattr(split_model(job.model)[1], "ndim", 2) == 3 and "Z" not in raster.axes:
+    if split_model(job.model)[1].ndim == 3 and "Z" not in raster.axes:
         raise ValueError(
             f"{path} is not a z-stack, but the model is for volumes. If it is one, name its axes "
             f"with {setting('axes')}; if not, fit a model with {setting('ndim', 2)}."
@@ -136,8 +138,10 @@ def _for_model(job: Job, image: Image) -> Image:
 def _segment(job: Job, image: Image, outputs: list[str], known: Any) -> dict[str, Any]:
     transformers, segmenter = split_model(job.model)
     X = apply_transformers(transformers, [_for_model(job, image)])
-    [result] = segmenter.segment(X, [known], outputs=outputs)
-    return {**result, "labels": job.form.encode(result.labels)}
+    # Indices are written in place of labels, of which names take four bytes a letter and pixel.
+    indexing = copy(segmenter)
+    indexing.labels_ = job.form.indices
+    return indexing.segment(X, [known], outputs=outputs)[0]
 
 
 def _stream(
@@ -145,7 +149,8 @@ def _stream(
 ) -> dict[str, Any]:
     from ._streaming import segment_streamed  # Dask is an extra
 
-    return segment_streamed(job.model, _for_model(job, image), job.form, outputs, stage, advance)
+    model = as_estimator(job.model)
+    return segment_streamed(model, _for_model(job, image), job.form, outputs, stage, advance)
 
 
 def _set_aside(array: np.ndarray, path: Path, like: Image) -> Lazy:

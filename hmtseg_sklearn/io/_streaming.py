@@ -144,8 +144,8 @@ def segment_streamed(
     pixels = _as_dask(_conformed(image, segmenter))
     # Each map is a pass over the tiles, and probabilities tell the labels too.
     wanted = [name for name in outputs if name != "labels" or "probabilities" not in outputs]
-    options = {"slices": True} if grid != "YX" and getattr(segmenter, "ndim", 2) == 2 else {}
-    maps, judged = dict(distributed.segment(model, pixels, wanted, **options)), {}
+    slices = grid != "YX" and segmenter.ndim == 2
+    maps, judged = dict(distributed.segment(model, pixels, wanted, slices=slices)), {}
 
     def encode(block: np.ndarray, image_novelty: float) -> np.ndarray:
         judged["image_novelty"] = image_novelty

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from copy import copy
 from pathlib import Path
 from unittest.mock import Mock
 from xml.etree import ElementTree
@@ -15,7 +16,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from sklearn.pipeline import make_pipeline
 
-from hmtseg_sklearn import BoundaryRefinementSegmenter, HaarTransformer, metrics
+from hmtseg_sklearn import BoundaryRefinementSegmenter, HaarTransformer, _persistence, metrics
 from hmtseg_sklearn._cli import main, tuning
 from hmtseg_sklearn.datasets import load_textures
 from hmtseg_sklearn.io import _job
@@ -121,6 +122,22 @@ def test_a_pipeline_saved_from_python_is_a_model(hmtseg, scene):
     save("a.png", scene.image)
     hmtseg("predict", "model", "a.png", "-o", "out")
     assert_array_equal(Image.open("out/a.png"), pipeline.predict([scene.image])[0])
+
+
+def test_a_model_that_cannot_be_opened_quickly_is_opened_in_full(
+    refused, hmtseg, scene, monkeypatch
+):
+    save("a.png", scene.image)
+    joblib.dump(scene.segmenter, "packed", compress=3)
+    hmtseg("predict", "packed", "a.png", "-o", "out")
+    assert_array_equal(Image.open("out/a.png"), scene.labels)
+    joblib.dump(BoundaryRefinementSegmenter(), "unfitted")
+    joblib.dump(copy(scene.segmenter).set_params(fusion="best"), "mistyped")
+    with monkeypatch.context() as patch:
+        patch.setattr(_persistence, "FORMAT_VERSION", 99)
+        joblib.dump(scene.segmenter, "newer")
+    for name, message in [("unfitted", "not fitted"), ("mistyped", "fusion"), ("newer", "Upgrade")]:
+        assert message in refused("predict", name, "a.png", "-o", "other")
 
 
 def test_masks_may_lie_beside_their_images(hmtseg, scene):
