@@ -128,11 +128,23 @@ class Image(FromFile):
         return [self[time] for time in range(self.shape[0])] if "T" in self.grid_axes else [self]
 
     def as_is(self) -> "Image":
-        """The image without channel names and sizes, so that no model reorders or resamples it."""
+        """Drop the channel names and sizes, so that no model reorders or resamples the image.
+
+        Returns
+        -------
+        Image
+            With the same pixels and axes.
+        """
         return replace(self, channel_names=None, pixel_size=None, slice_step=None)
 
     def frame_names(self) -> list[str]:
-        """What a message calls each of `frames`."""
+        """What a message calls each of `frames`.
+
+        Returns
+        -------
+        list of str
+            The path and, in a series, the frame's index: ``lapse.tif[0]``.
+        """
         name = str(self.path or "The image")
         return [f"{name}[{t}]" for t in range(self.shape[0])] if "T" in self.grid_axes else [name]
 
