@@ -163,8 +163,22 @@ def test_a_large_image_is_read_in_parts_that_get_the_labels_of_the_whole(tmp_pat
     assert np.mean(result.labels == whole[result.request.box]) > 0.999
 
 
+def test_a_large_volume_is_learned_and_previewed_in_slabs(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_WHOLE", 2**18)
+    pixels = np.stack([scene(i) for i in range(100)])
+    values = np.zeros(pixels.shape, np.uint8)
+    values[20] = strokes()
+    project = painted(tmp_path, one := replace(picture(pixels), spacing=(2, 1, 1)), values)
+    result = shown(project, one, view := (slice(61, 62), *WHOLE))
+    assert project.model.ndim == 3 and project.model.segmenter.spacing == (2, 1, 1)
+    assert boxes.contains(result.request.box, view) and len(result.labels) <= 4
+    [whole] = project.finished().predict([pixels])
+    assert accuracy(result.labels) > 0.8
+    assert np.mean(result.labels == whole[result.request.box]) > 0.995
+
+
 def test_a_long_series_is_learned_and_shown_frame_by_frame(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_FRAMES", 1000)
+    monkeypatch.setattr(limits, "MAX_QUICK", 1000)
     pixels = np.stack([scene(50 * i) for i in range(4)])
     values = np.zeros(pixels.shape, np.uint8)
     values[0], values[2] = strokes() % 2, strokes() // 2 * 2

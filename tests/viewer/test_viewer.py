@@ -11,8 +11,8 @@ import tifffile
 from PIL import Image
 from qtpy.QtCore import Qt
 
-from hmtseg_sklearn import io
 from hmtseg_sklearn._cli import main
+from hmtseg_sklearn.napari._core import results
 from hmtseg_sklearn.napari._core.storage import load_strokes
 from hmtseg_sklearn.napari._viewer import workbench
 from tests.painted import SHAPE, accuracy, files_in, scene, strokes
@@ -97,6 +97,32 @@ def test_newer_strokes_supersede_an_update_and_the_slider_needs_no_fit(user, mon
     user.viewer.layers["strokes"].undo()
     user.wait()
     assert len(fits) == 3
+
+
+def test_a_slow_result_shows_the_view_first_and_holds_up_no_stroke(user, monkeypatch, qtbot):
+    release, segment = Event(), workbench.segment
+
+    def held(request):
+        assert request.is_part or release.wait(60)
+        return segment(request)
+
+    def shows_the_latest_part():
+        project, result = user.bench.project, user.bench.result
+        return bool(result and not project.due and result.request.model is project.model)
+
+    monkeypatch.setattr(workbench, "segment", held)
+    monkeypatch.setattr(results, "MAX_QUICK", 10_000)
+    user.viewer.add_image(pixels := np.tile(scene(), (1, 8)))
+    user.wait()
+    user.viewer.scene.camera.center, user.viewer.scene.camera.zoom = (48, 80), 8
+    for values in (strokes(), np.roll(strokes(), 10, axis=1)):
+        user.paint(values, wait=False)
+        user.bench.refresh()
+        qtbot.waitUntil(shows_the_latest_part, timeout=60_000)
+        assert user.layer("result").size < pixels.size / 4
+    release.set()
+    user.wait()
+    assert np.array_equal(user.layer("result"), user.bench.project.finished().predict([pixels])[0])
 
 
 def test_no_stroke_is_lost_with_a_layer_a_class_the_panel_or_the_window(new_user, images):
@@ -288,6 +314,10 @@ def test_files_of_any_axes_share_a_viewer(user, images, tmp_path):
         assert not user.message and user.layer("strokes").shape == (*sides, *SHAPE)
         pixels = user.bench.group.picture.read(user.bench.view)
         assert pixels.shape == (*[1] * len(sides), *SHAPE, n_channels)
+        user.viewer.layers["strokes"].paint(point := (*[1] * len(sides), 9, 9), 1)
+        user.wait()
+        painted = user.bench.project.painting.of(user.bench.group.picture.key)
+        assert painted.read(tuple(slice(i, i + 1) for i in point)) == 1
     assert user.bench.project.file_axes == "ZYX"
 
 
@@ -356,7 +386,7 @@ sys.exit(main(["paint", sys.argv[1]]))
     assert done.returncode == 0 and b"Traceback" not in done.stderr
     [backup] = (tmp_path / "backups").iterdir()
     painting, keys = load_strokes(backup)
-    assert [key.path for key in keys] == io.list_images(images)
+    assert keys[0].path == images / "a.png"
     assert painting.of(keys[0]).numbers == {2}
 
 

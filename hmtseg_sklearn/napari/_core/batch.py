@@ -51,9 +51,10 @@ def _differs_from_file(picture: Picture, segmenter: Any) -> bool:
         else:
             shown = np.asarray(io.Image(picture.read(boxes.whole(picture.shape)).reshape(-1, 1)))
             same_pixels = np.array_equal(shown.ravel(), np.ravel(np.asarray(image)), equal_nan=True)
-        if not (size := segmenter.pixel_size_):
-            return not same_pixels
-        same_size = np.allclose(picture.pixel_size or size, image.pixel_size or size, 0.01, atol=0)
+        usual = segmenter.pixel_size_
+        pairs: list[Any] = [(picture.slice_step, image.slice_step)]
+        pairs += [(picture.pixel_size or usual, image.pixel_size or usual)] if usual else []
+        same_size = all(np.allclose(a, b, 0.01, atol=0) for a, b in pairs if a and b)
         return not (same_pixels and same_size)
     return False
 

@@ -38,7 +38,7 @@ class Model:
 
     @property
     def ndim(self) -> int:
-        return int(getattr(self.segmenter, "ndim", 2))
+        return int(self.segmenter.ndim)
 
     @property
     def recall(self) -> dict[int, float]:

@@ -13,8 +13,8 @@ from . import boxes
 from .boxes import Box
 
 MAX_WHOLE = 2**24  # pixels of an image or volume that is learned from, and segmented, whole
-MAX_FRAMES = 2**21  # pixels of a series whose frames are all segmented after each stroke
-MAX_PREVIEW = {2: (2048, 2048), 3: (8, 768, 768)}
+MAX_QUICK = 2**21  # pixels that are segmented in about the time that a stroke takes
+MAX_PREVIEW = {2: (2048, 2048), 3: (4, 512, 512)}
 MAX_CANVAS = 2**26  # pixels of the strokes that a layer holds
 CANVAS_SIDE = 4096
 
@@ -89,14 +89,16 @@ class Picture:
         """The part to segment, when ``view`` is on the screen."""
         n_outer = len(self.shape) - ndim
         if self.is_large(ndim):
-            # A little more than is seen, so that a small pan needs no new result.
-            steps = self.per_axis(ndim, 1, 4, 128)
-            view = boxes.widened(view, [0] * len(view), steps, self.shape)
-            most = (*[1] * n_outer, *MAX_PREVIEW[ndim])
-            return boxes.centred(view, list(map(min, boxes.sides(view), most)), self.shape)
-        if prod(self.shape) <= MAX_FRAMES:
+            return self.seen(view, ndim)
+        if prod(self.shape) <= MAX_QUICK:
             return boxes.whole(self.shape)
         return boxes.centred(view, (*[1] * n_outer, *self.shape[n_outer:]), self.shape)
+
+    def seen(self, view: Box, ndim: int) -> Box:
+        """A little more than the view, so that a small pan needs no new result, up to a limit."""
+        view = boxes.widened(view, [0] * len(view), self.per_axis(ndim, 1, 2, 128), self.shape)
+        most = (*[1] * (len(view) - ndim), *MAX_PREVIEW[ndim])
+        return boxes.centred(view, list(map(min, boxes.sides(view), most)), self.shape)
 
     def canvas(self, view: Box) -> Box:
         """The part that can be painted on, when ``view`` is on the screen."""

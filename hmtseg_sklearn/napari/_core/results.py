@@ -1,6 +1,7 @@
 """From a model to the maps on the screen."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,11 @@ from ...messages import naming
 from . import boxes
 from .boxes import Box
 from .learning import Model
-from .picture import Picture
+from .picture import MAX_QUICK, Picture
 from .strokes import UNPAINTED, Strokes
+
+DEPTH_MARGIN = 6  # slices; those beyond hardly ever change a label, even where voxels are cubic
+DRAFT_RATIO = 4
 
 
 class Request(NamedTuple):
@@ -24,6 +28,21 @@ class Request(NamedTuple):
 
     def covers(self, other: "Request") -> bool:
         return self[:-1] == other[:-1] and boxes.contains(self.box, other.box)
+
+    @property
+    def is_part(self) -> bool:
+        """Whether the box cuts through the samples that the model takes."""
+        return self.box[-self.model.ndim :] != boxes.whole(self.picture.shape[-self.model.ndim :])
+
+    @property
+    def is_slow(self) -> bool:
+        return not self.is_part and prod(boxes.sides(self.box)) > MAX_QUICK
+
+    def draft(self, view: Box) -> "Request | None":
+        """The part in view, if that is much quicker to show first."""
+        box = self.picture.seen(view, self.model.ndim)
+        is_small = DRAFT_RATIO * prod(boxes.sides(box)) <= prod(boxes.sides(self.box))
+        return self._replace(box=box) if self.is_slow and is_small else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +59,10 @@ class Result:
 def segment(request: Request) -> Result:
     model, picture, smoothness, strokes, box = request
     segmenter, ndim, outer = model.tuned(smoothness), model.ndim, box
-    if picture.is_large(ndim):
+    if request.is_part:
         # With a tile's margin and grid, a part gets the labels that it has in the whole image.
-        margins = picture.per_axis(ndim, 0, 12, int(np.max(segmenter.halo_)))
-        steps = picture.per_axis(ndim, 1, 8, int(np.max(segmenter.block_size_)))
+        margins = picture.per_axis(ndim, 0, DEPTH_MARGIN, segmenter.halo_)
+        steps = picture.per_axis(ndim, 1, 1, segmenter.block_size_)
         outer = boxes.widened(box, margins, steps, picture.shape)
         segmenter.set_params(check_range=False)  # a part may well be much darker than the whole
     samples = list(picture.samples(outer, ndim))

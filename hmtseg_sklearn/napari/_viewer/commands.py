@@ -194,7 +194,9 @@ class Commands:
                 bench.say("The model is sure of everything that it has looked at.")
                 return
             bench.show(groups[0].layers[0])
-            geometry.look_at(bench.viewer, groups[0].layers[0], places[0].point)
+            geometry.look_at(
+                bench.viewer, groups[0].layers[0], places[0].picture.shape, places[0].point
+            )
             bench.say("The model is least sure in the middle of this view.")
 
         self._later("Searching", prepare, go)

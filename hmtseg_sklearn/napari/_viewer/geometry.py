@@ -60,14 +60,15 @@ def view(viewer: Any, layer: Any, shape: tuple[int, ...]) -> Box:
     return tuple(slice(int(a), int(b) + 1) for a, b in zip(first, last, strict=True))
 
 
-def look_at(viewer: Any, layer: Any, point: Sequence[int]) -> None:
+def look_at(viewer: Any, layer: Any, shape: tuple[int, ...], point: Sequence[int]) -> None:
     linear, offset = _to_world(viewer, layer, len(point))
     dims, camera = viewer.dims, viewer.scene.camera
     dims.ndisplay, dims.order = 2, tuple(range(dims.ndim))
     world = linear @ point + offset
     dims.point = (*dims.point[: -len(point)], *world.tolist())
     camera.center = tuple(world[-2:])
-    camera.zoom = min(viewer.canvas.size) / (PLACE_SIDE * np.linalg.norm(linear[:, -1]))
+    side = min(PLACE_SIDE, max(shape[-2:]) / 2)
+    camera.zoom = min(viewer.canvas.size) / (side * np.linalg.norm(linear[:, -1]))
 
 
 def frame(viewer: Any, layer: Any, shape: tuple[int, ...]) -> None:

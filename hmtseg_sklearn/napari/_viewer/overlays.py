@@ -1,7 +1,6 @@
 """The plugin's four layers, which lie over whichever image is shown."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -40,12 +39,13 @@ class Overlays:
     def prepare(self, image: Any, ndim: int) -> None:
         """Make the layers that are missing. All exist before a result, whose arrival would else
         take the selection from under the brush."""
+        # napari fails to draw a hidden layer whose number of axes has changed.
+        if any(layer.ndim != ndim for layer in self.layers.values()):
+            self.remove()
         for role in ROLES:
             old = self.layers.get(role)
             if old is not None and old in self._viewer.layers:
-                if old.ndim == ndim:
-                    continue
-                self._viewer.layers.remove(old)
+                continue
             layer = self.layers[role] = self._make(role, image, ndim)
             self._viewer.layers.append(layer)
             kept = ("visible", "opacity", *(_BRUSH if role == STROKES else ()))
@@ -54,9 +54,11 @@ class Overlays:
         self.bring_forward()
 
     def remove(self) -> None:
-        for layer in self.layers.values():
-            with suppress(ValueError):
-                self._viewer.layers.remove(layer)
+        layers = self._viewer.layers
+        if present := [layer for layer in self.layers.values() if layer in layers]:
+            with layers.batched_update():  # else napari collects garbage after each
+                for layer in present:
+                    layers.remove(layer)
 
     def bring_forward(self) -> None:
         layers = self._viewer.layers

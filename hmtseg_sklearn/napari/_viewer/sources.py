@@ -258,7 +258,8 @@ def _picture(members: list[_Source]) -> Picture:
     names = file and file.image.channel_names
     down, across = (geometry.in_metres(layer, axis) for axis in (-2, -1))
     step = geometry.in_metres(layer, -3) if "Z" in axes else None
-    scaled = "Z" in axes and bool(step) == bool(across)
+    # A scale of ones says nothing, and the model then judges the spacing from the pixels.
+    bare_scale = "Z" in axes and not (step or across) and (layer.scale[-3:] != 1).any()
     return Picture(
         Key(first.name, shape, path),
         axes,
@@ -266,7 +267,7 @@ def _picture(members: list[_Source]) -> Picture:
         tuple(name for member in members for name in names[member.channels]) if names else None,
         (down, across) if down and across else None,
         step,
-        tuple(np.abs(layer.scale[-3:]).tolist()) if scaled and not step else None,
+        tuple(np.abs(layer.scale[-3:]).tolist()) if bare_scale else None,
         file.image if file else None,
         first.file_axes,
     )

@@ -251,9 +251,9 @@ class PaintWidget(QWidget):
 
     def _status(self) -> str:
         bench, project = self.bench, self.bench.project
-        if bench.task.title:
-            first = bench.task.title == "Learning" and project.last_fitted is None
-            return f"{bench.task.title}…" + " The first time takes longest." * first
+        if bench.activity:
+            first = bench.activity == "Learning" and project.last_fitted is None
+            return f"{bench.activity}…" + " The first time takes longest." * first
         if bench.group is None:
             return "Open images, or the sample."
         picture = bench.group.picture

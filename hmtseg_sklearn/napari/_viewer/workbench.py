@@ -40,6 +40,10 @@ def _set_visible(layers: list[Any], visible: bool) -> None:
             layer.visible = visible
 
 
+def _covers(request: Request | None, other: Request) -> bool:
+    return request is not None and request.covers(other)
+
+
 class _Canvas(NamedTuple):
     """What the strokes layer was last known to hold."""
 
@@ -65,11 +69,13 @@ class Workbench(QObject):
         self.groups: list[Group] = []
         self.group: Group | None = None
         self.result: Result | None = None
-        self.task = Task()
+        # A slow result has a thread of its own, so that the next stroke need not wait for it.
+        self.task, self._slow_task = Task(), Task()
         self.sources = Sources(viewer, self._soon, self._on_shown)
         self.overlays = Overlays(viewer, self._on_paint, self._soon)
         self._canvas: _Canvas | None = None
         self._asked: Request | None = None
+        self._drafted: Request | None = None
         self._jobs: deque[Callable[[], None]] = deque()
         self._wanted: Any = None  # a layer of the image to show next
         self._refreshing = self._closed = False
@@ -79,8 +85,9 @@ class Workbench(QObject):
             timer.setSingleShot(True)
             timer.setInterval(delay)
             timer.timeout.connect(self.refresh)
-        self.task.ended.connect(self._on_ended)
-        self.task.warned.connect(self.complain)
+        for task in (self.task, self._slow_task):
+            task.ended.connect(self._on_ended)
+            task.warned.connect(self.complain)
         self._troubled.connect(self.complain)
         QCoreApplication.instance().aboutToQuit.connect(self.close)
         camera, layers = viewer.scene.camera.events, viewer.layers.events
@@ -90,9 +97,13 @@ class Workbench(QObject):
         self.refresh()
 
     @property
+    def activity(self) -> str:
+        return self.task.title or self._slow_task.title
+
+    @property
     def is_idle(self) -> bool:
         waiting = self._timer.isActive() or self._next_turn.isActive()
-        return not (self.task.title or self._jobs or waiting)
+        return not (self.activity or self._jobs or waiting)
 
     @property
     def view(self) -> Box:
@@ -106,7 +117,8 @@ class Workbench(QObject):
 
     def say(self, text: str, is_problem: bool = False) -> None:
         self.message, self.is_problem = text, is_problem
-        self.changed.emit()
+        if not self._refreshing:  # which is half done, and tells when it ends
+            self.changed.emit()
 
     def complain(self, text: str) -> None:
         self.say(text, is_problem=True)
@@ -210,14 +222,16 @@ class Workbench(QObject):
         self._wanted = None
         if group is None:
             self.overlays.remove()
-            self._canvas = self._asked = self.result = None
+            self._canvas = None
+            self._forget_result()
             return
 
         image, ndim = group.layers[0], len(group.picture.shape)
         self.overlays.set_colors(self.project.painting.legend.colors)
         if not self.overlays.are_ready(ndim):
             self.overlays.prepare(image, ndim)
-            self._canvas = self._asked = self.result = None
+            self._canvas = None
+            self._forget_result()
         turned = before is None or before.layers != group.layers
         if new or turned:
             for other in self.groups:
@@ -251,7 +265,7 @@ class Workbench(QObject):
         else:
             self.overlays.place(STROKES, image, canvas.box)
         if self.result and (self.result.request.picture is not picture or not self.project.model):
-            self._asked = self.result = None
+            self._forget_result()
         self.overlays.show_result(image, self.result)
 
     def _advance(self) -> None:
@@ -262,13 +276,30 @@ class Workbench(QObject):
             work = partial(learn, lesson, project.last_fitted, self.n_jobs)
             self.task.start("Learning", work, partial(self._on_learned, lesson))
             return
-        request = self.group and project.request(self.group.picture, self.view)
-        if request and not (self._asked and self._asked.covers(request)):
-            self._asked = request
-            self.task.start("Segmenting", partial(segment, request), self._on_segmented)
-        while self._jobs and not self.task.title:
+        if request := self._request():
+            self._segment(request)
+        while self._jobs and not self.activity:
             with self._guarded():
                 self._jobs.popleft()()
+
+    def _request(self) -> Request | None:
+        return self.project.request(self.group.picture, self.view) if self.group else None
+
+    def _segment(self, request: Request) -> None:
+        if self.result and self.result.request.covers(request):
+            return
+        is_asked, draft = _covers(self._asked, request), request.draft(self.view)
+        task = self._slow_task if request.is_slow else self.task
+        if draft and not _covers(self._drafted, draft) and (task.title or not is_asked):
+            self._drafted, task, request = draft, self.task, draft
+        elif is_asked or task.title:
+            return
+        else:
+            self._asked = request
+        task.start("Segmenting", partial(segment, request), partial(self._on_segmented, request))
+
+    def _forget_result(self) -> None:
+        self._asked = self._drafted = self.result = None
 
     def _on_ended(self, then: Any, outcome: Any, problem: str) -> None:
         if self._closed:
@@ -292,5 +323,10 @@ class Workbench(QObject):
                     "Check them, or paint more of it."
                 )
 
-    def _on_segmented(self, result: Result | None) -> None:
-        self.result = result
+    def _on_segmented(self, request: Request, result: Result | None) -> None:
+        wanted, shown = self._request(), self.result and self.result.request
+        is_superseded = request.is_slow and not (wanted and request.covers(wanted))
+        if not (is_superseded or _covers(shown, request)):
+            self.result = result
+        if result and self._asked is request:
+            self._asked = None  # it stays only to keep a failure from being tried again
