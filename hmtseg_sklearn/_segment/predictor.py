@@ -118,7 +118,7 @@ def current_model(segmenter: Predictor) -> Model:
     return decoding(vars(segmenter), segmenter.classes_, segmenter.model_)
 
 
-def decoding(params: dict[str, Any], classes: np.ndarray, model: Model) -> Model:
+def decoding(params: Mapping[str, Any], classes: np.ndarray, model: Model) -> Model:
     smoothness, class_weight = params["smoothness"], params["class_weight"]
     if isinstance(smoothness, str):
         smoothness = model.decoder.smoothness

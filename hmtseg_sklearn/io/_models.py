@@ -40,7 +40,7 @@ def as_estimator(model: Any) -> Any:
 
     if not isinstance(model, SavedSegmenter):
         return model
-    segmenter = BoundaryRefinementSegmenter()
+    segmenter: Any = BoundaryRefinementSegmenter()
     vars(segmenter).update(vars(model))
     return segmenter
 

@@ -152,7 +152,7 @@ class TextureClusterer(ClusterMixin, UnlabelledEstimator):
         results = tiling.segment_images(self.model_, jobs, ["labels"], table, options)
         return given.like_input(
             [
-                to_input_grid(result.labels, image, UNLABELLED)
+                to_input_grid(result["labels"], image, UNLABELLED)
                 for result, image in zip(results, given.images, strict=True)
             ]
         )
