@@ -28,7 +28,7 @@ FREQUENCIES, N_ANGLES, SMOOTHING = (0.04, 0.08, 0.16, 0.32), 6, 10
 KINDS = ("smear", "stain", "foreign", "scratch")
 OTHER_KINDS = ("turned", "noise", "hole", "wide smear", "wide stain")
 N_GENERATED = 40
-SEED = 100
+SEED = 200
 
 
 class Mosaic(NamedTuple):

@@ -14,15 +14,26 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import estimator_checks
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
-from hmtseg_sklearn import DTCWTTransformer, HaarTransformer, HMTTextureModel
+from hmtseg_sklearn import (
+    DTCWTTransformer,
+    HaarTransformer,
+    HMTTextureModel,
+    TextureAnomalyDetector,
+    TextureClusterer,
+)
 from hmtseg_sklearn.datasets import load_sample_mosaic, make_scribbles
 from tests.textures import PATCHES, halves
 
 ESTIMATORS = [HMTTextureModel(), Segmenter(), Segmenter.as_published()]
-estimators = pytest.mark.parametrize("estimator", ESTIMATORS, ids=["model", "default", "published"])
+ESTIMATORS += [TextureAnomalyDetector(), TextureClusterer(2)]
+estimators = pytest.mark.parametrize(
+    "estimator", ESTIMATORS, ids=["model", "default", "published", "detector", "clusterer"]
+)
 
 
 def respond(estimator, X):
+    if isinstance(estimator, TextureClusterer):
+        return estimator.predict(X)
     return estimator.predict_proba(X) if is_classifier(estimator) else estimator.score_samples(X)
 
 

@@ -22,6 +22,7 @@ N_PATCHES = 6000
 N_STEPS = 15
 N_BINS = (12, 4, 4)  # for each of those
 BIN_RANGE, BIN_WIDTH = 2.2, 0.8  # in deviations either way, and as a share of the bins' spacing
+QUIET = 3e-3  # deviations of noise that any image is taken to have, which bounds a filter's gain
 STRIP_PIXELS = 2**14  # whose responses stay in cache
 
 
@@ -98,6 +99,8 @@ class Descriptor(NamedTuple):
             patches = sliding_window_view(
                 padded[start : start + height + side - 1], (height, width)
             )
+            # The filters sum to 0, and so this only keeps rounding out of flat places.
+            patches = np.subtract(patches, plane[start : start + height], order="C")
             maps = np.empty((n_filters + 2, height * width), f32)
             shares = maps[:-2]
             np.matmul(weights.reshape(n_filters, -1), patches.reshape(side**2, -1), out=shares)
@@ -173,5 +176,5 @@ def _learn_filters(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     filters = rotation @ whitener
     responses = np.abs(filters @ details)
     # Where most patches are flat the median is 0, and where all are, so is the mean.
-    least = np.maximum(0.1 * responses.mean(axis=1), 1e-4 * np.linalg.norm(filters, axis=1))
+    least = np.maximum(0.1 * responses.mean(axis=1), QUIET * np.linalg.norm(filters, axis=1))
     return (filters @ basis / np.maximum(np.median(responses, axis=1), least)[:, None]).astype(f32)

@@ -56,8 +56,16 @@ class Blocks:
         beliefs = (potts_beliefs(x, boundary_cost, N_PASSES) for x in self.spread(costs))
         return self.gather([argmax(-x) for x in beliefs]).astype(int)
 
+    def interior(self, labels: np.ndarray, depth: int) -> np.ndarray:
+        """Which blocks have no other label within ``depth`` blocks."""
+        inside, (first, second) = np.ones(len(self), bool), labels[self.neighbours]
+        inside[self.neighbours[:, first != second]] = False
+        for _ in range(depth - 1):
+            inside[self.neighbours[:, ~inside[self.neighbours].all(axis=0)]] = False
+        return inside
+
     def borders(self, labels: np.ndarray) -> np.ndarray:
-        """``(k, k)``: how many blocks' sides each two different labels share."""
+        """``(k, k)``: how many blocks' sides each two labels share."""
         size, (first, second) = labels.max() + 1, labels[self.neighbours]
         counts = np.bincount(first * size + second, minlength=size**2).reshape(size, size)
         return counts + counts.T

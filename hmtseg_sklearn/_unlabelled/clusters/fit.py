@@ -18,7 +18,7 @@ from ..descriptors import fit_descriptor
 from ..sheets import Sheet
 from .blocks import SCALE, Blocks
 from .embedding import fit_embedding
-from .search import BOUNDARY_COST, find_clusters, fit_students
+from .search import WIDE, Grain, find_clusters, fit_students
 from .stage import Statistics
 
 WEIGHT = 0.6  # of the trees, and of the statistics: they read the same pixels
@@ -30,8 +30,8 @@ def _search(
     channels: Channels,
     n_clusters: int | None,
     rng: np.random.Generator,
-) -> tuple[Statistics, Labelled]:
-    """The clusters' statistics, and the sheets with each block's cluster."""
+) -> tuple[Statistics, Labelled, Grain]:
+    """The clusters' statistics, the sheets with each block's cluster, and the regions' grain."""
     all_planes = [to_planes(sheet.image, channels)[0] for sheet in sheets]
     usable = [sheet.usable() for sheet in sheets]
     descriptor = fit_descriptor(all_planes, usable, rng)
@@ -45,14 +45,18 @@ def _search(
 
     centre, axes = fit_embedding(features, blocks)
     points = axes @ (features - centre[:, None])
-    labels = find_clusters(points, blocks, n_clusters, rng)
+    labels, grain = find_clusters(points, blocks, n_clusters, rng)
+    # Blocks on a boundary hold some of both sides, so a cluster that can does without them.
+    inside = blocks.interior(labels, 1)
+    kept = inside | (np.bincount(labels, inside) < np.bincount(labels) / 2)[labels]
     all_codes = []
-    for index, found in enumerate(blocks.spread(labels, UNLABELLED)):
+    for index, found in enumerate(blocks.spread(np.where(kept, labels, UNLABELLED), UNLABELLED)):
         image, codes = sheets[index].image, np.full(shares[index].shape, UNLABELLED, CODE_DTYPE)
         codes[cores[index]] = found
         all_codes.append(without_missing(image, upsample(codes, image.shape, 2**SCALE)))
-    stage = Statistics(descriptor, centre, axes, fit_students(points, labels), SCALE)
-    return stage, Labelled([sheet.image for sheet in sheets], all_codes)
+    students = fit_students(points[: grain.n_axes, kept], labels[kept])
+    stage = Statistics(descriptor, centre, axes[: grain.n_axes], students, SCALE)
+    return stage, Labelled([sheet.image for sheet in sheets], all_codes), grain
 
 
 def fit_clusters(
@@ -64,12 +68,13 @@ def fit_clusters(
     rng: np.random.Generator,
 ) -> tuple[Model, Fits]:
     """A segmenter's model with a class for each cluster. ``plan`` names no classes yet."""
-    statistics, data = _search(plan, sheets, channels, n_clusters, rng)
+    statistics, data, grain = _search(plan, sheets, channels, n_clusters, rng)
     plan = plan._replace(names=[f"Cluster {i}" for i in range(len(statistics.students.means))])
     start = Fits(channels, layout, sample_classes(plan, data, rng), plan.trees, [])
     fits = fit_classes(plan, start, rng)
     tone, likelihood = fits.stages()
     terms = Term(tone, 0.0), Term(likelihood, WEIGHT), Term(statistics, WEIGHT)
-    smoothness = WEIGHT * (TREES.smoothness + BOUNDARY_COST / 2**SCALE)
+    smoothness = WEIGHT * (TREES.smoothness + WIDE.boundary_cost / 2**SCALE)
+    smoothness *= grain.boundary_cost / WIDE.boundary_cost
     decoder = Decoder("boundary", plan.coarse_scale, 0, smoothness, np.zeros(plan.n_classes))
     return Model(fits.textures(), terms, decoder), fits

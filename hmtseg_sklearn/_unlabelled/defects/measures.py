@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ..._compute.threads import lazy
 from ..._grid.labels import sum_children
@@ -93,10 +94,11 @@ class Gauge:
             finer = AREA_SCALE - scale
             areas.append(block_means(maps, finer) if finer >= 0 else enlarge(maps, grid, 2**-finer))
         values = block_means(self.descriptor.standardise(planes)[:1], LINE_SCALE)
-        area_weights, line_weights = (
-            block_means(shares.astype(f32), scale) ** f32(self.strictness) + TINY
-            for scale in (AREA_SCALE, LINE_SCALE)
-        )
+        shares = block_means(shares.astype(f32), LINE_SCALE)
+        # A node beside an edge or a hole lacks its context, and would surprise the tree.
+        beside = ndimage.minimum_filter(shares, (1, 3, 3), mode="constant")
+        line_weights = shares ** f32(self.strictness) * beside + TINY
+        area_weights = block_means(line_weights, AREA_SCALE - LINE_SCALE)
         lines = np.concatenate([values, by_level[LINE_SCALE - 1]])
         return Measures(np.concatenate(areas), area_weights, lines, line_weights)
 

@@ -1,0 +1,112 @@
+"""``hmtseg cluster`` and ``hmtseg defects``."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from hmtseg_sklearn import io, metrics
+from tests.textures import halves, paint, stripes
+
+IMAGE, TRUTH = halves((96, 128))
+
+
+def save(path, pixels):
+    Path(path).parent.mkdir(exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
+def rows(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def parts(hmtseg):
+    save("good/a.png", stripes(0, (160, 160), 1))
+    part = stripes(0, (128, 160), 2)
+    save("parts/clean.png", part)
+    part[40:72, 90:122] = 128
+    save("parts/=smeared.png", part)
+
+
+def test_clusters_are_shared_and_can_be_given_to_fit(hmtseg):
+    save("images/a.png", IMAGE)
+    save("images/b.png", IMAGE[:, ::-1])
+    assert "Wrote 2 of 2" in hmtseg("cluster", "images", "-k", 2, "-o", "out", "--overlays")
+    labels = [np.asarray(Image.open(f"out/{name}.png")) for name in "ab"]
+    assert metrics.matched_error([TRUTH, TRUTH[:, ::-1]], labels) < 0.04
+    assert Image.open("out/overlays/a.png").size == (128, 96)
+    hmtseg("fit", "images", "--masks", "out", "-o", "model.joblib")
+    assert io.load_model("model.joblib").classes_.tolist() == [0, 1]
+
+
+def test_a_large_first_cluster_is_not_taken_for_unlabelled(hmtseg):
+    save("a.png", paint(np.indices((96, 256))[1] >= 216))
+    hmtseg("cluster", "a.png", "-o", "out")
+    assert np.mean(np.asarray(Image.open("out/a.png")) == 0) > 0.8
+    hmtseg("fit", "a.png", "--masks", "out", "-o", "model.joblib")
+
+
+def test_clusters_keep_the_pixel_size_and_missing_pixels(hmtseg):
+    save("a.png", np.pad(IMAGE.clip(1), 8))
+    hmtseg("cluster", "a.png", "-o", "out", "--nodata", 0, "--pixel-size", "2um")
+    assert io.read_image("out/a.tif").pixel_size == pytest.approx((2e-6, 2e-6))
+    assert np.unique(tifffile.imread("out/a.tif")[:8]).tolist() == [255]
+
+
+def test_defects_gives_masks_overlays_and_a_table(hmtseg, parts):
+    options = "--scores", "--min-size", 400
+    assert "Wrote 2 of 2 mask(s)" in hmtseg("defects", "good", "parts", "-o", "out", *options)
+    mask = np.asarray(Image.open("out/=smeared.png"))
+    assert mask[40:72, 90:122].all()
+    assert not np.asarray(Image.open("out/clean.png")).any()
+    [row] = rows("out/defects.csv")
+    assert (row["image"], int(row["pixels"])) == ("'=smeared.png", mask.sum())
+    assert (float(row["centroid_row"]), float(row["centroid_column"])) == pytest.approx(
+        (56, 106), abs=4
+    )
+    scores = tifffile.imread("out/scores/=smeared.tif")
+    assert float(row["severity"]) == pytest.approx(scores.max(), abs=1e-3)
+    red, green, _ = np.moveaxis(np.asarray(Image.open("out/overlays/=smeared.png")), 2, 0)
+    assert np.array_equal(red > green, mask == 1)
+
+
+def test_no_defect_gives_a_table_of_no_rows(hmtseg):
+    save("flat.png", np.full((80, 80), 9, np.uint8))
+    hmtseg("defects", "flat.png", "flat.png", "-o", "out")
+    assert rows("out/defects.csv") == []
+    assert "severity" in Path("out/defects.csv").read_text(encoding="utf-8-sig")
+
+
+@pytest.mark.parametrize("command", [("cluster",), ("defects", "good")])
+def test_a_damaged_file_is_named_and_the_rest_are_done(refused, parts, command):
+    Path("parts/cut.png").write_bytes(Path("parts/clean.png").read_bytes()[:900])
+    assert "cut.png" in refused(*command, "parts", "-o", "out", partly=True)
+    assert sorted(path.name for path in Path("out").glob("*.png")) == ["=smeared.png", "clean.png"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("cluster parts -k 99 -o out", "-k must be an integer from 1 to the limit of 32"),
+        ("cluster small.png -o out", "needs at least 1,024 pixels"),
+        ("cluster parts -o parts --overwrite", "would replace an input"),
+        ("cluster stack.tif -o out", "is a stack"),
+        ("defects good good -o good --overwrite", "would replace an input"),
+        ("defects good good -o parts --false-alarm-rate 5", "--false-alarm-rate must be"),
+        ("defects good parts/clean.png -o out --unit furlong", "--unit"),
+        ("defects small.png parts -o out", "needs at least 4,096 pixels"),
+        ("defects stack.tif parts -o out", "stack.tif"),
+        ("defects absent parts -o out", "absent does not exist"),
+        ("defects good colour.png -o out", "3 channel(s)"),
+    ],
+)
+def test_refusals(refused, parts, arguments, message):
+    save("small.png", IMAGE[:20, :20])
+    save("colour.png", np.dstack([IMAGE, IMAGE[::-1], IMAGE]))
+    tifffile.imwrite("stack.tif", np.stack([IMAGE] * 5), imagej=True, metadata={"axes": "ZYX"})
+    assert message in refused(*arguments.split())
