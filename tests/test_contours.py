@@ -10,7 +10,8 @@ from skimage import data
 
 from benchmarks.shapes import f_measure, make_shape, segment_errors
 from hmtseg_sklearn import GHMTContourExtractor
-from hmtseg_sklearn._contours import states as edge_states
+from hmtseg_sklearn._contours import search
+from hmtseg_sklearn._contours.texture import greatest
 
 SHAPES = [make_shape(seed, (150, 171)) for seed in range(4)]
 SHAPE = SHAPES[0]
@@ -174,7 +175,7 @@ def test_features_measure_length_curvature_and_angle():
 def test_tiles_and_threads_leave_no_seams(monkeypatch):
     image = data.camera()[:400, :450]
     whole = extract(image)
-    monkeypatch.setattr(edge_states, "TILE_SIZE", 128)
+    monkeypatch.setattr(search, "TILE_SIZE", 128)
     tiled = extract(image)
     assert overlap(whole, tiled) > 0.995
     assert_array_equal(extract(image, n_jobs=2), tiled)
@@ -275,3 +276,41 @@ def test_svg_holds_the_segments_and_keeps_text_as_text():
 def test_svg_refuses(segments, shape, message):
     with pytest.raises(ValueError, match=message):
         GHMTContourExtractor.to_svg(segments, shape)
+
+
+def assorted(colour):
+    """Small images of like and unlike sizes, with flat, holed and crowded ones among them."""
+    rng, photo = np.random.default_rng(0), data.astronaut().astype(float)
+    images = []
+    for height, width in [(32, 32)] * 6 + [(1, 1), (200, 190), *rng.integers(3, 50, (30, 2))]:
+        row, column = rng.integers(0, 300, 2)
+        images.append(photo[row : row + height, column : column + width].copy())
+    images[1][5:20, 3:12] = images[2][:] = np.nan
+    images[3][:], images[4][:] = 7, images[4][..., :1]
+    images += [np.dstack([checkerboard(side, size=48)] * 3) for side in (8, 9)]
+    return images if colour else [image[..., 0] for image in images]
+
+
+@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize(
+    "parameters",
+    [{}, {"output": "segments"}, {"output": "features"}, {"scale": 1, "n_levels": 1}],
+    ids=str,
+)
+def test_an_image_gives_the_same_alone_as_in_any_batch(colour, parameters):
+    images = assorted(colour)
+    extractor = GHMTContourExtractor(**parameters, n_jobs=2).fit(images)
+    states = extractor.edge_states(images, refine=True)
+    for image, result, grids in zip(images, extractor.transform(images), states, strict=True):
+        assert_array_equal(result, extract(image, **parameters))
+        for scale, grid in extractor.edge_states([image], refine=True)[0].items():
+            assert_array_equal(grids[scale], grid)
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 1), (2, 3, 20), (1, 17, 12)])
+def test_the_greatest_nearby_and_mirroring_equal_scipys_and_numpys(shape):
+    values = np.random.default_rng(0).random(shape)
+    assert_array_equal(greatest(values, 9), ndimage.maximum_filter(values, (1, 9, 9)))
+    padded = np.empty(np.add(shape, (0, 14, 9)))
+    search._mirror_into(padded, values)
+    assert_array_equal(padded, np.pad(values, [(0, 0), (0, 14), (0, 9)], mode="symmetric"))

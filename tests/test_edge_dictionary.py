@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from hmtseg_sklearn import Pyramid
 from hmtseg_sklearn._contours import dictionary
-from hmtseg_sklearn._contours.states import log_likelihoods
+from hmtseg_sklearn._contours.emissions import log_likelihoods
 
 N_ANGLES, N_OFFSETS = 12, 7
 OFFSETS, ANGLES = dictionary.lines(N_ANGLES, N_OFFSETS)

@@ -1,11 +1,12 @@
 """The contour extractor: the geometric hidden Markov tree of Romberg et al. (2003)."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from .._compute.threads import thread_map, threads_for
+from .._compute.threads import SMALL_IMAGE, thread_map, threads_for
 from .._grid.maps import grid_shape
 from .._grid.missing import missing_pixels
 from .._validation.images import Batch
@@ -14,11 +15,29 @@ from .._wavelets.transformers import ImageTransformer
 from . import render
 from .dictionary import lines
 from .outline import outline
-from .states import TILE_SIZE, Model, find_edges
+from .search import PIXELS_PER_STACK, TILE_SIZE, find_edges
+from .states import Edges, Model
+from .tracing import Contours
 
 _DEFAULT_LEVELS = 3
 _MAX_ROOT_SCALE = 8
 _MAX_LINES = 1024
+
+
+def _groups(images: list[np.ndarray], root_scale: int) -> list[list[int]]:
+    """Indices of the images that pass together: small ones share each call's cost."""
+    groups: list[list[int]] = []
+    room = 0
+    grids = [grid_shape(image.shape, root_scale) for image in images]
+    for index in sorted(range(len(images)), key=lambda k: (grids[k], images[k].shape)):
+        n_pixels = grids[index][0] * grids[index][1] << 2 * root_scale
+        n_pixels = n_pixels if n_pixels < SMALL_IMAGE else PIXELS_PER_STACK
+        if n_pixels > room:
+            groups.append([])
+            room = PIXELS_PER_STACK
+        groups[-1].append(index)
+        room -= n_pixels
+    return groups
 
 
 class GHMTContourExtractor(ImageTransformer):
@@ -111,13 +130,17 @@ class GHMTContourExtractor(ImageTransformer):
         scale, n_levels, n_angles, n_offsets = map(int, sizes)
         return Model(scale, n_levels, n_angles, n_offsets, self.sigma, self.edge_cost)
 
-    def _map(self, function: Callable[[np.ndarray, int | None], Any], batch: Batch) -> list[Any]:
-        """Share out the images among the threads or, if they are large, each one's tiles."""
-        if any(image.shape[0] * image.shape[1] > 2 * TILE_SIZE**2 for image in batch.images):
-            return [function(image, self.n_jobs) for image in batch.images]
-        inner = self.n_jobs if len(batch.images) == 1 else 1
-        n_threads = threads_for(batch.images, self.n_jobs)
-        return thread_map(lambda image: function(image, inner), batch.images, n_threads)
+    def _map(
+        self, function: Callable[[list[np.ndarray], int | None], list[Any]], batch: Batch
+    ) -> list[Any]:
+        """Share out groups of images among the threads or, if they are large, each one's tiles."""
+        images, groups = batch.images, _groups(batch.images, self._model().scales[-1])
+        large = any(image.shape[0] * image.shape[1] > 2 * TILE_SIZE**2 for image in images)
+        inner = self.n_jobs if large or len(images) == 1 else 1
+        n_threads = 1 if large else threads_for(images, self.n_jobs)
+        parts = thread_map(lambda own: function([images[k] for k in own], inner), groups, n_threads)
+        results = dict(zip(chain(*groups), chain(*parts), strict=True))
+        return [results[index] for index in range(len(images))]
 
     def transform(self, X: Any) -> Any:
         """Extract each image's contours.
@@ -139,15 +162,16 @@ class GHMTContourExtractor(ImageTransformer):
             return np.array(results)
         return batch.like_input(results) if self.output == "sketch" else results
 
-    def _extract(self, image: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        model = self._model()
-        contours = outline(image, model, n_jobs)
+    def _extract(self, images: list[np.ndarray], n_jobs: int | None) -> list[np.ndarray]:
+        return list(map(self._render, images, outline(images, self._model(), n_jobs)))
+
+    def _render(self, image: np.ndarray, contours: Contours) -> np.ndarray:
         if self.output == "segments":
             return contours.segments
         missing = missing_pixels(image)
         if self.output == "features":
             n_pixels = image.shape[0] * image.shape[1] if missing is None else (~missing).sum()
-            return render.contour_features(contours, n_pixels, model.n_angles)
+            return render.contour_features(contours, n_pixels, int(self.n_angles))
         sketch = np.zeros(image.shape[:2], np.float32)
         render.draw(contours.segments, sketch)
         if missing is not None:
@@ -174,8 +198,11 @@ class GHMTContourExtractor(ImageTransformer):
         batch, model = self._check_input(X), self._model()
         offsets, angles = lines(model.n_angles, model.n_offsets)
 
-        def states(image: np.ndarray, n_jobs: int | None) -> dict[int, np.ndarray]:
-            levels, _ = find_edges(image, model, model.n_levels, n_jobs)
+        def states(images: list[np.ndarray], n_jobs: int | None) -> list[dict[int, np.ndarray]]:
+            found = find_edges(images, model, model.n_levels, n_jobs)
+            return list(map(as_grids, images, [own.levels for own in found]))
+
+        def as_grids(image: np.ndarray, levels: list[Edges]) -> dict[int, np.ndarray]:
             grids = {}
             for scale, edges in enumerate(levels, model.scale):
                 offset = edges.offsets if refine else offsets[edges.lines]

@@ -1,35 +1,52 @@
 """An image's contours: at the model's scale, or one finer where they are too crowded for it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
-from .states import Model, find_edges
+from .search import find_edges
+from .states import Model
 from .texture import WINDOW
 from .tracing import Contours, select, trace
 
 
-def outline(image: np.ndarray, model: Model, n_jobs: int | None) -> Contours:
+def outline(images: Sequence[np.ndarray], model: Model, n_jobs: int | None) -> list[Contours]:
     """A block with a junction in it fits no line, or a wrong one, but its quarters may."""
-    contours, crowded = _trace(image, model, n_jobs)
-    if model.scale == 1 or not crowded.any():
+    contours, crowds = _trace(images, model, n_jobs)
+    again, crops = [], []
+    for index, crowded in enumerate(crowds):
+        if model.scale == 1 or not crowded.any():
+            continue
+        # The rim of a crowd has quiet nodes in its windows, and so does not count as one.
+        crowded = ndimage.maximum_filter(crowded, WINDOW)
+        [box] = ndimage.find_objects(ndimage.maximum_filter(crowded, WINDOW).view(np.uint8))
+        rows, columns = (slice(part.start << model.scale, part.stop << model.scale) for part in box)
+        contours[index] = select(contours[index], ~_lie_in(contours[index], crowded, model.scale))
+        again.append((index, crowded[box], [rows.start, columns.start]))
+        crops.append(images[index][rows, columns])
+    if not crops:
         return contours
-    # The rim of a crowd has quiet nodes in its windows, and so does not count as one.
-    crowded = ndimage.maximum_filter(crowded, WINDOW)
-    contours = select(contours, ~_lie_in(contours, crowded, model.scale))
 
-    [box] = ndimage.find_objects(ndimage.maximum_filter(crowded, WINDOW).view(np.uint8))
-    rows, columns = (slice(part.start << model.scale, part.stop << model.scale) for part in box)
-    fine, too_crowded = _trace(image[rows, columns], model._replace(scale=model.scale - 1), n_jobs)
-    wanted = _lie_in(fine, crowded[box], model.scale)
-    segments, links = select(fine, wanted & ~_lie_in(fine, too_crowded, model.scale - 1))
-    segments[:, :4] += [rows.start, columns.start] * 2
-    links[links >= 0] += len(contours.links)
-    return Contours(np.r_[contours.segments, segments], np.r_[contours.links, links])
+    finer = _trace(crops, model._replace(scale=model.scale - 1), n_jobs)
+    for (index, crowded, corner), fine, too_crowded in zip(again, *finer, strict=True):
+        wanted = _lie_in(fine, crowded, model.scale) & ~_lie_in(fine, too_crowded, model.scale - 1)
+        segments, links = select(fine, wanted)
+        segments[:, :4] += corner * 2
+        links[links >= 0] += len(contours[index].links)
+        contours[index] = Contours(
+            *map(np.concatenate, zip(contours[index], (segments, links), strict=True))
+        )
+    return contours
 
 
-def _trace(image: np.ndarray, model: Model, n_jobs: int | None) -> tuple[Contours, np.ndarray]:
-    [edges], (magnitudes, crowded) = find_edges(image, model, 1, n_jobs)
-    return trace(edges, magnitudes, model.scale, image.shape), crowded
+def _trace(
+    images: Sequence[np.ndarray], model: Model, n_jobs: int | None
+) -> tuple[list[Contours], list[np.ndarray]]:
+    found = find_edges(images, model, 1, n_jobs)
+    edges, magnitudes = [own.levels[0] for own in found], [own.leaves.magnitudes for own in found]
+    contours = trace(edges, magnitudes, model.scale, [image.shape for image in images])
+    return contours, [own.leaves.crowded for own in found]
 
 
 def _lie_in(contours: Contours, blocks: np.ndarray, scale: int) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Telling texture, which is not drawn, from contours that merely lie close together.
 
 Where contours are a few blocks apart, every wavelet feels one, as it would in a texture. But the
-pixels between them are flat, and a texture's are not. All is in units of the noise.
+pixels between them are flat, and a texture's are not. All is in units of the noise, and
+grids come in stacks ``(n_tiles, h, w)``.
 """
 
 from typing import NamedTuple
@@ -31,7 +32,19 @@ class Surroundings(NamedTuple):
 
 def typical(values: np.ndarray) -> np.ndarray:
     """A geometric mean around each node, which one contour through a quiet window hardly raises."""
-    return np.exp(ndimage.uniform_filter(np.log(values + _QUIET), WINDOW))
+    return np.exp(ndimage.uniform_filter(np.log(values + _QUIET), (1, WINDOW, WINDOW)))
+
+
+def greatest(values: np.ndarray, window: int) -> np.ndarray:
+    """The maximum over an odd ``window`` around each node."""
+    # Whole shifted arrays are several times as fast as SciPy's filter, which goes line by line.
+    for _ in range(2):
+        source, values = values, values.copy(order="K")
+        for shift in range(1, min(window // 2 + 1, values.shape[1])):
+            np.maximum(values[:, shift:], source[:, :-shift], out=values[:, shift:])
+            np.maximum(values[:, :-shift], source[:, shift:], out=values[:, :-shift])
+        values = values.swapaxes(1, 2)
+    return values
 
 
 def surroundings(
@@ -39,15 +52,18 @@ def surroundings(
 ) -> Surroundings:
     """From the nodes' energies, and the ``texture`` that they suggest for each of their values."""
     step = 1 << max(scale - 2, 0)
-    slopes = _least_slopes(np.ascontiguousarray(planes[:, ::step, ::step]), (1 << scale) // step)
+    # No block straddles two tiles, so the tiles can pass as one tall plane.
+    tall = np.ascontiguousarray(planes[..., ::step, ::step])
+    tall = tall.reshape(len(tall), -1, tall.shape[-1])
+    slopes = _least_slopes(tall, (1 << scale) // step).reshape(energies.shape)
     if scale == 1:  # a block has one slope, so the least must come from several
-        slopes = ndimage.minimum_filter(slopes, 2)
+        slopes = ndimage.minimum_filter(slopes, (1, 2, 2))
     # Coarse scales are asked for to be rid of detail, so they need ever flatter ground.
     most = _MOST_TEXTURE * 4**scale * step**2 * typical(slopes / len(planes))
     real = np.minimum(most / texture, 1)
     crowded = real < 1
     if crowded.any():
-        crowded &= n_values * texture > _CROWDED * ndimage.maximum_filter(energies, WINDOW)
+        crowded &= n_values * texture > _CROWDED * greatest(energies, WINDOW)
     return Surroundings(np.sqrt(real * energies), crowded)
 
 

@@ -2,8 +2,10 @@
 
 Lengths are in blocks, and the centre of node ``(i, j)`` is the point ``(i, j)``. Each edge gets a
 vertex where its line crosses the centre row or column of its block, whichever is more across it.
+Several images are traced at once, each in its own coordinates.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from scipy import ndimage
 
 from .._compute.jit import kernel
 from .dictionary import MAX_OFFSET, clip_lines
-from .states import Edges
+from .states import Edges, runs
 
 _TWIN_ACROSS, _TWIN_ALONG = 1.2, 0.55  # nearer than this, two parallel edges are one
 _LONGEST_LINK, _WIDEST_LINK = 2.4, 0.7  # a link may bridge one block
@@ -19,7 +21,9 @@ _LEAST_COSINE = 0.5  # and turn by 60 degrees
 _LEAST_VERTICES = 3  # noise seldom lines up so many
 _SURE_STRENGTH = 2 / 3  # or looks so strong, which keeps the outlines of small things
 _N_AVERAGED = 5  # vertices each way that share their strength
-_SIDE, _SIDE_BLUR = 2.5, 1.2  # where the texture beside an edge is read
+_SIDE = 2.5  # where the texture beside an edge is read
+_SIDE_BLUR = np.exp(-((np.arange(-2, 3) / 1.2) ** 2) / 2)
+_SIDE_BLUR /= _SIDE_BLUR.sum()
 _MASKING = 0.6  # the power of that texture which divides the edge's height
 _QUIET = 0.2  # of the image's mean magnitude: the texture that even a flat side counts as
 _HALF_STRENGTH = 1.4  # the masked height above which, on photographs, contours are best kept
@@ -33,7 +37,10 @@ class Contours(NamedTuple):
 
 
 class _Vertices(NamedTuple):
-    """Points and unit normals as ``row + 1j * column``; ``grid`` finds a vertex by its node."""
+    """Points and unit normals as ``row + 1j * column``; ``grid`` finds a vertex by its node.
+
+    The images lie one below another in the grid, further apart than a link can reach.
+    """
 
     grid: np.ndarray
     nodes: np.ndarray
@@ -42,40 +49,60 @@ class _Vertices(NamedTuple):
     colours: np.ndarray
 
 
-def trace(edges: Edges, magnitudes: np.ndarray, scale: int, shape: tuple[int, ...]) -> Contours:
-    """Turn the edges and node magnitudes at ``scale`` into contours on an image of ``shape``."""
-    cosines, sines = np.cos(edges.angles), np.sin(edges.angles)
-    shifts = edges.offsets / np.where(np.abs(cosines) > np.abs(sines), cosines, -1j * sines)
+def trace(
+    edges: Sequence[Edges],
+    magnitudes: Sequence[np.ndarray],
+    scale: int,
+    shapes: Sequence[tuple[int, ...]],
+) -> list[Contours]:
+    """Turn each image's edges and node magnitudes at ``scale`` into contours within its shape."""
+    owners = np.repeat(np.arange(len(edges)), [len(own.lines) for own in edges])
+    joined = Edges.join(_with_equal_components(edges))
+    cosines, sines = np.cos(joined.angles), np.sin(joined.angles)
+    shifts = joined.offsets / np.where(np.abs(cosines) > np.abs(sines), cosines, -1j * sines)
     kept = np.flatnonzero(np.abs(shifts) < MAX_OFFSET)
-    if not len(kept):
-        return Contours(np.empty((0, 5)), np.empty((0, 2), np.intp))
-    nodes, shifts, normals = (
-        edges.nodes.take(kept, axis=0),
-        shifts[kept],
-        (cosines + 1j * sines)[kept],
-    )
-    steps = edges.heights.take(kept, axis=0)
+    owners, nodes, normals = owners[kept], joined.nodes.take(kept, 0), (cosines + 1j * sines)[kept]
+    steps = joined.heights.take(kept, axis=0)
     heights = np.maximum(np.linalg.norm(steps, axis=1), 1e-12)
-    grid = np.full(np.add(magnitudes.shape, 4), -1, np.int32)
+    points = nodes[:, 0] + 1j * nodes[:, 1] + shifts[kept]
+    tops = np.cumsum([0, *(len(own) + 2 for own in magnitudes)])
+    nodes[:, 0] += tops[owners]
+    grid = np.full((tops[-1] + 2, max(own.shape[1] for own in magnitudes) + 4), -1, np.int32)
     places = nodes[:, 0] + 2, nodes[:, 1] + 2
     grid[places] = np.arange(len(nodes))
-    points = nodes[:, 0] + 1j * nodes[:, 1] + shifts
     vertices = _Vertices(
         grid, nodes, points, normals, np.divide(steps, heights[:, None], order="C")
     )
 
     _drop_twins(vertices, heights)
     links, ends = _link(vertices)
-    strengths = _masked_heights(heights, points, normals, magnitudes)
+    strengths = _masked_heights(heights, points, normals, owners, magnitudes)
     strengths, counts = _average_along(links, strengths)
     strengths = 1 / (1 + (_HALF_STRENGTH / strengths) ** 2)
 
     believed = (counts >= _LEAST_VERTICES) | (strengths > _SURE_STRENGTH)
     kept = np.flatnonzero(believed & (grid[places] >= 0))
     ends = (ends[kept].view(np.float64).reshape(-1, 2, 2) + 0.5) * 2**scale - 0.5
-    segments = np.c_[_clip(ends, shape), strengths[kept]]
+    corners = np.array([shape[:2] for shape in shapes]) - 0.5
+    segments = np.c_[_clip(ends, corners.take(owners[kept], axis=0)), strengths[kept]]
     visible = np.isfinite(segments[:, 0])
-    return Contours(segments[visible], _links_among(links, kept[visible]))
+    segments, kept = segments[visible], kept[visible]
+    links, owners = _links_among(links, kept), owners[kept]
+    return [
+        Contours(segments[own].copy(), np.maximum(links[own] - own.start, -1))
+        for own in runs(owners, len(edges))
+    ]
+
+
+def _with_equal_components(edges: Sequence[Edges]) -> list[Edges]:
+    """An image that lacks a component has no height in it."""
+    most = max(own.heights.shape[1] for own in edges)
+    return [
+        own._replace(heights=np.pad(own.heights, [(0, 0), (0, lack)]))
+        if (lack := most - own.heights.shape[1])
+        else own
+        for own in edges
+    ]
 
 
 def select(contours: Contours, wanted: np.ndarray) -> Contours:
@@ -89,31 +116,42 @@ def _links_among(links: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return numbers[links[kept]]
 
 
-def _clip(ends: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Cut ``(n, 2, 2)`` segments at the image's border; those outside it become NaN."""
-    flat, high = ends.reshape(-1, 4), np.subtract(shape[:2], 0.5)
-    cut = np.unique(np.flatnonzero((ends < -0.5) | (ends > high)) // 4)
-    starts, steps = ends[cut, 0], ends[cut, 1] - ends[cut, 0]
+def _clip(ends: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Cut ``(n, 2, 2)`` segments at their images' borders; those outside become NaN."""
+    flat = ends.reshape(-1, 4)
+    cut = np.unique(np.flatnonzero((flat < -0.5) | (flat > np.tile(corners, 2))) // 4)
+    starts, steps, high = ends[cut, 0], ends[cut, 1] - ends[cut, 0], corners[cut]
     first, last = np.clip(clip_lines(starts, steps, -0.5, high), 0, 1)
     inside = starts[:, None] + np.c_[first, last][:, :, None] * steps[:, None]
-    flat[cut] = np.where((first < last)[:, None], inside.clip(-0.5, high).reshape(-1, 4), np.nan)
+    inside = inside.clip(-0.5, high[:, None]).reshape(-1, 4)
+    flat[cut] = np.where((first < last)[:, None], inside, np.nan)
     return flat
 
 
 def _masked_heights(
-    heights: np.ndarray, points: np.ndarray, normals: np.ndarray, magnitudes: np.ndarray
+    heights: np.ndarray,
+    points: np.ndarray,
+    normals: np.ndarray,
+    owners: np.ndarray,
+    magnitudes: Sequence[np.ndarray],
 ) -> np.ndarray:
     """Heights against the texture on the quieter side: an outline has one, and a stripe none."""
-    # The cap stops one wild pixel from making every contour look faint.
-    magnitudes = np.minimum(magnitudes, 4 * np.quantile(heights, 0.9, method="lower"))
-    mean = np.nanmean(magnitudes)
-    texture = ndimage.gaussian_filter(
-        np.nan_to_num(magnitudes / mean, nan=1), _SIDE_BLUR, truncate=2
-    )
     sides = points + _SIDE * np.c_[[1, -1]] * normals
     rows, columns = np.rint([sides.real, sides.imag]).astype(np.intp)
-    beside = texture.take(np.ravel_multi_index((rows, columns), texture.shape, mode="clip"))
-    return heights / mean / (beside.min(axis=0) + _QUIET) ** _MASKING
+    means, beside = np.empty(len(heights), np.float32), np.empty(sides.shape, np.float32)
+    for own, grid in zip(runs(owners, len(magnitudes)), magnitudes, strict=True):
+        if own.start == own.stop:
+            continue
+        # The cap stops one wild pixel from making every contour look faint.
+        texture = np.minimum(grid, 4 * np.sort(heights[own])[int(0.9 * (own.stop - own.start - 1))])
+        missing = np.isnan(texture)
+        present = texture[~missing]
+        means[own] = texture[missing] = present.sum() / len(present)
+        for axis in range(2):
+            ndimage.correlate1d(texture, _SIDE_BLUR, axis, texture)
+        places = np.ravel_multi_index((rows[:, own], columns[:, own]), grid.shape, mode="clip")
+        beside[:, own] = texture.take(places)
+    return heights / means / (beside.min(axis=0) / means + _QUIET) ** _MASKING
 
 
 @kernel(inline=True)
