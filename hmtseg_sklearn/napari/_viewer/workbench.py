@@ -324,7 +324,7 @@ class Workbench(QObject):
                 )
 
     def _on_segmented(self, request: Request, result: Result | None) -> None:
-        wanted, shown = self._request(), self.result and self.result.request
+        wanted, shown = self._request(), self.result.request if self.result else None
         is_superseded = request.is_slow and not (wanted and request.covers(wanted))
         if not (is_superseded or _covers(shown, request)):
             self.result = result
