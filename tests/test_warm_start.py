@@ -50,7 +50,7 @@ def test_ten_strokes_are_added_without_a_full_fit_and_as_well_as_with_one(first,
     assert first.model_ is not model.model_
 
 
-@pytest.mark.parametrize("evidence", ["robust", "learned"])
+@pytest.mark.parametrize("evidence", ["auto", "learned"])
 def test_a_stroke_on_a_new_look_is_learned_and_forgotten_once_erased(evidence, full_fits):
     image = np.hstack([x()[:192, :128] for x in (data.brick, data.grass, data.gravel)])
     strokes = np.full(image.shape, -1)
