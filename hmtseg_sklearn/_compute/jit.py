@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba import types
 from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
@@ -30,7 +31,17 @@ class _Cache(FunctionCache):
                 self.flush()
 
 
+def _plain(kind: Any) -> Any:
+    if isinstance(kind, types.BaseAnonymousTuple):
+        return types.BaseTuple.from_types(list(map(_plain, kind)))
+    return types.unliteral(kind)
+
+
 class _Kernel(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile a callee anew for each constant that it is given."""
+        return super().get_call_template(tuple(map(_plain, args)), kws)
+
     def enable_caching(self) -> None:
         with suppress(RuntimeError):  # no folder is writable
             self._cache = _Cache(self.py_func)

@@ -26,54 +26,78 @@ intrinsic: Any = numba.extending.intrinsic
 _FEATURES = getattr(config, "CPU_FEATURES", None)
 # Twelve vectors of sums must fit in the registers, beside a few operands.
 LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_INDICES = ir.VectorType(ir.IntType(32), LANES)
+# Loops that share each scalar among two vectors work on pairs of them.
+PAIR = 2 * LANES
 
 
 class _VectorType(types.Type):
-    pass
+    def __init__(self, length: int) -> None:
+        super().__init__(f"lanes{length}")
+        self.length = length
+
+    @property
+    def values(self) -> Any:
+        return ir.VectorType(ir.FloatType(), self.length)
+
+    @property
+    def indices(self) -> Any:
+        return ir.VectorType(ir.IntType(32), self.length)
 
 
-vector = _VectorType("lanes")
+vector, pair = _VectorType(LANES), _VectorType(PAIR)
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, kind.values)
 
 
 def aligned(shape: tuple[int, ...]) -> np.ndarray:
     """An empty float32 array that starts on a cache line, so that no vector straddles two.
 
-    A vector that starts in its last value stays within its memory.
+    A pair that starts in its last value stays within its memory.
     """
     size = math.prod(shape)
-    memory = np.empty(size + 32, np.float32)
+    memory = np.empty(size + 48, np.float32)
+    if size < 2048:  # finding the address would take longer than it saves
+        return memory[:size].reshape(shape)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) // 4 % 16
     return memory[start : start + size].reshape(shape)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
     indices = [
-        context.cast(builder, index, kind, types.intp)
-        for index, kind in zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
+        context.cast(builder, index, own, types.intp)
+        for index, own in zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
     ]
     first = cgutils.get_item_pointer(context, builder, array_type, array, indices)
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, kind.values.as_pointer())
 
 
 def _broadcast(builder: Any, value: Any, kind: Any) -> Any:
     first = builder.insert_element(kind(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INDICES(None))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The `LANES` values from ``array[index]`` on; ``index`` is a tuple."""
-    return vector(array, index), lambda c, b, s, a: b.load(_pointer(c, b, s, a), align=4)
+def _sources(kind: _VectorType) -> tuple[Any, Any]:
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        """The values from ``array[index]`` on; ``index`` is a tuple."""
+        return kind(array, index), lambda c, b, s, a: b.load(_pointer(c, b, s, a, kind), align=4)
+
+    @intrinsic
+    def splat(_: Any, value: Any) -> Any:
+        """One value in every lane."""
+        return kind(types.float32), lambda c, b, s, a: _broadcast(b, a[0], kind.values)
+
+    return load, splat
+
+
+load, splat = _sources(vector)
+load_pair, splat_pair = _sources(pair)
 
 
 @intrinsic
@@ -81,48 +105,36 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write ``value`` from ``array[index]`` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
+        place = _pointer(context, builder, signature, arguments, value)
+        builder.store(arguments[2], place, align=4)
 
-    return types.void(array, index, vector), generate
-
-
-@intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """One value in every lane."""
-    return vector(types.float32), lambda c, b, s, a: _broadcast(b, a[0], _VECTOR)
+    return types.void(array, index, value), generate
 
 
 @intrinsic
 def minimum(_: Any, first: Any, second: Any) -> Any:
-    return vector(vector, vector), lambda c, b, s, a: b.select(b.fcmp_ordered("<", *a), *a)
+    return first(first, first), lambda c, b, s, a: b.select(b.fcmp_ordered("<", *a), *a)
 
 
 @intrinsic
 def maximum(_: Any, first: Any, second: Any) -> Any:
-    return vector(vector, vector), lambda c, b, s, a: b.select(b.fcmp_ordered(">", *a), *a)
+    return first(first, first), lambda c, b, s, a: b.select(b.fcmp_ordered(">", *a), *a)
 
 
 @intrinsic
 def sqrt(_: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32")
-        return builder.call(function, arguments)
+        kind, name = ir.FunctionType(value.values, [value.values]), f"llvm.sqrt.v{value.length}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
-    return vector(vector), generate
+    return value(value), generate
 
 
 @intrinsic
-def neighbours(_: Any, value: Any) -> Any:
-    """For a grid twice as fine whose first node lies in lane 1: the nearest lanes, and the next."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        nearest = [1 + lane // 2 for lane in range(LANES)]
-        second = [lane // 2 + 2 * (lane % 2) for lane in range(LANES)]
-        picks = [builder.shuffle_vector(*arguments * 2, _INDICES(x)) for x in (nearest, second)]
-        return context.make_tuple(builder, signature.return_type, picks)
-
-    return types.UniTuple(vector, 2)(vector), generate
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    """A pair whose lanes come from two vectors in turn."""
+    order = pair.indices([lane // 2 + LANES * (lane % 2) for lane in range(PAIR)])
+    return pair(vector, vector), lambda c, b, s, a: b.shuffle_vector(*a, order)
 
 
 @intrinsic
@@ -130,8 +142,8 @@ def splice(_: Any, count: Any, head: Any, tail: Any) -> Any:
     """The first ``count`` lanes of ``head``, and the rest of ``tail``."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        limit = _broadcast(builder, arguments[0], _INDICES)
-        within = builder.icmp_signed("<", _INDICES(list(range(LANES))), limit)
+        limit = _broadcast(builder, arguments[0], vector.indices)
+        within = builder.icmp_signed("<", vector.indices(list(range(LANES))), limit)
         return builder.select(within, *arguments[1:])
 
     return vector(types.int32, vector, vector), generate
@@ -144,7 +156,7 @@ def total(_: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums, step = arguments[0], LANES
         while step := step // 2:
-            swapped = _INDICES([lane ^ step for lane in range(LANES)])
+            swapped = vector.indices([lane ^ step for lane in range(LANES)])
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, swapped))
         return builder.extract_element(sums, ir.IntType(32)(0))
 
@@ -154,16 +166,14 @@ def total(_: Any, value: Any) -> Any:
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        return vector(vector, vector), lambda c, b, s, a: getattr(b, instruction)(
-            *a, flags=["contract"]
-        )
+        return left(left, left), lambda c, b, s, a: getattr(b, instruction)(*a, flags=["contract"])
 
     @overload(symbol)
     def choose(left: Any, right: Any) -> Any:
         def implementation(left: Any, right: Any) -> Any:
             return apply(left, right)
 
-        return implementation if left == right == vector else None
+        return implementation if left == right and isinstance(left, _VectorType) else None
 
 
 _define(operator.add, "fadd")

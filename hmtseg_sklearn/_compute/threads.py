@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import Lock, local
 from typing import Any, Generic, TypeVar
 
 from joblib import effective_n_jobs
@@ -14,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 SMALL_IMAGE = 2**15  # pixels
+
+_thread = local()
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -33,6 +35,7 @@ def _limit_this_thread() -> list[tuple[Any, int]]:
     ]
     for library, _ in before:
         library.set_num_threads(1)
+    _thread.is_limited = True
     return before
 
 
@@ -59,10 +62,11 @@ class _SerialBlas:
             if self.n_callers == 0:
                 self.limit = _on_a_new_thread(lambda: _blas().limit(limits=1))
             self.n_callers += 1
-        before = _limit_this_thread()
+        was_limited, before = getattr(_thread, "is_limited", False), _limit_this_thread()
         try:
             yield
         finally:
+            _thread.is_limited = was_limited
             for library, n_threads in before:
                 library.set_num_threads(n_threads)
             with self.lock:
@@ -111,6 +115,8 @@ def thread_map(
     def collect(results: Iterator[Result]) -> list[Result]:
         return list(tqdm(results, progress, len(jobs), delay=0.5) if progress else results)
 
+    if n_threads <= 1 and getattr(_thread, "is_limited", False):
+        return collect(map(function, jobs))
     with serial_blas():
         if n_threads <= 1:
             return collect(map(function, jobs))

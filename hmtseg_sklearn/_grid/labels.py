@@ -31,13 +31,15 @@ def upsample(blocks: np.ndarray, shape: tuple[int, ...], factor: int = 2) -> np.
     for offset in range(min(factor, shape[1])):
         part = columns[..., offset::factor]
         part[...] = blocks[..., : part.shape[-1]]
-    return np.take(columns, np.arange(shape[0]) // factor, axis=-2)
+    return columns.take(np.arange(shape[0]) // factor, axis=-2)
 
 
 def sum_children(nodes: np.ndarray, add: np.ufunc = np.add) -> np.ndarray:
     """Sum the last two axes over 2×2 blocks, of which the last may be partial."""
 
     def halve(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if first.shape == second.shape:
+            return add(first, second, order="C")
         out = np.empty(first.shape, first.dtype)
         n_rows, n_columns = second.shape[-2:]
         paired = np.s_[..., :n_rows, :n_columns]

@@ -111,8 +111,10 @@ def block_means(maps: np.ndarray, n_levels: int) -> np.ndarray:
         odd_rows, odd_columns = maps.shape[1] % 2, maps.shape[2] % 2
         maps = sum_children(maps)
         maps *= 0.25
-        maps[:, -1] *= 1 + odd_rows
-        maps[:, :, -1] *= 1 + odd_columns
+        if odd_rows:
+            maps[:, -1] *= 2
+        if odd_columns:
+            maps[:, :, -1] *= 2
     return maps
 
 
@@ -131,7 +133,9 @@ def softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def argmax(scores: np.ndarray) -> np.ndarray:
-    """The first best index along the first axis, as bytes; NumPy's is slow on a short axis."""
+    """The first best index along the first axis, as bytes; NumPy's is slow on large maps."""
+    if scores.size < 2048:
+        return scores.argmax(axis=0).astype(np.uint8)
     top, best = scores.max(axis=0), np.zeros(scores.shape[1:], np.uint8)
     behind = np.ones(best.shape, bool)
     for plane in scores[:-1]:

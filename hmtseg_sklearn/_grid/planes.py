@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._compute.jit import kernel
 from .inpainting import inpaint
 from .missing import fill_missing, missing_pixels
 
@@ -48,31 +49,55 @@ class ToneCurve(NamedTuple):
         return self.level + self.gain * span * bent
 
 
+@kernel()
+def _look_up(pixels: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    for channel in range(len(out)):
+        for x in range(len(pixels)):
+            out[channel, x] = table[pixels[x, channel]]
+
+
+@kernel()
+def _project(
+    values: np.ndarray,
+    centre: np.ndarray,
+    basis: np.ndarray,
+    line: np.ndarray,
+    start: int,
+    out: np.ndarray,
+) -> None:
+    """In float64, so that an offset costs no precision."""
+    for component in range(len(basis)):
+        for channel in range(len(values)):
+            weight, middle, own = basis[component, channel], centre[channel], values[channel]
+            for x in range(len(own)):
+                line[x] = (own[x] - middle) * weight + (line[x] if channel else 0.0)
+        plane = out[component, start:]
+        for x in range(values.shape[1]):
+            plane[x] = min(max(line[x], -LARGEST_VALUE), LARGEST_VALUE)
+
+
 def to_planes(
     image: np.ndarray, channels: Channels, curve: ToneCurve | None = None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Float32 planes of an ``(H, W, C)`` image, and where it is missing (None if nowhere)."""
-    missing = missing_pixels(image)
+    missing, pixels = missing_pixels(image), np.ma.getdata(image)
     height, width, n_channels = image.shape
     planes = np.empty((len(channels.basis), height, width), np.float32)
-    n_rows = max(2**15 // (width * n_channels), 1)
+    n_rows = min(max(2**15 // (width * n_channels), 1), height)  # which stay in cache
     table = curve(np.arange(256.0)) if curve and image.dtype == np.uint8 else None
-    # In float64, so that an offset costs no precision, on rows that stay in cache.
-    with np.errstate(invalid="ignore", over="ignore"):
-        for start in range(0, height, n_rows):
-            rows = np.moveaxis(np.ma.getdata(image)[start : start + n_rows], 2, 0)
-            if table is not None:
-                rows = table.take(rows)
-            else:
-                rows = rows.astype(np.float64, order="C")
-                rows = rows if curve is None else curve(rows)
-            rows -= channels.centre[:, None, None]
-            if n_channels == 1:
-                rows *= channels.basis
-            else:
-                rows = np.tensordot(channels.basis, rows, 1)
-            planes[:, start : start + n_rows] = rows
-    np.clip(planes, -LARGEST_VALUE, LARGEST_VALUE, out=planes)
+    # Copies, since a model may be mapped read-only from its file, and kernels would compile anew.
+    constants = np.array(channels.centre, float), np.array(channels.basis, float, order="C")
+    line, flat = np.empty(n_rows * width), planes.reshape(len(planes), -1)
+    for start in range(0, height, n_rows):
+        rows = pixels[start : start + n_rows]
+        if table is not None:
+            values = np.empty((n_channels, len(rows) * width))
+            _look_up(np.array(rows, order="C").reshape(-1, n_channels), table, values)
+        else:
+            values = rows.transpose(2, 0, 1).astype(float, order="C").reshape(n_channels, -1)
+            with np.errstate(invalid="ignore", over="ignore"):
+                values = values if curve is None else curve(values)
+        _project(values, *constants, line, start * width, flat)
     if missing is not None:
         (inpaint if channels.smooth_fill else fill_missing)(planes, missing)
     return planes, missing

@@ -25,15 +25,13 @@ class Bank(NamedTuple):
 
 
 def make_bank(models: Sequence[Parameters]) -> Bank:
-    def join(parts: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate(parts, axis=1)
+    return join_banks([Bank(pack(to_whiteners(*x[2:])), x.weights, x.transitions) for x in models])
 
-    gaussians = [pack(to_whiteners(*model[2:])) for model in models]
-    return Bank(
-        Gaussians(*map(join, zip(*gaussians, strict=True))),
-        join([model.weights for model in models]),
-        join([model.transitions for model in models]),
-    )
+
+def join_banks(banks: Sequence[Bank]) -> Bank:
+    parts = zip(*((*bank.gaussians, *bank[1:]) for bank in banks), strict=True)
+    rows, log_norms, weights, transitions = (np.concatenate(x, axis=1) for x in parts)
+    return Bank(Gaussians(rows, log_norms), weights, transitions)
 
 
 def observed_nodes(

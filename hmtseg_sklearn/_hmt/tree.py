@@ -142,7 +142,7 @@ def _send_down(
                         total += ratio[x] * betas[tree, child, row, x]
                     pair_counts[tree, parent, child] += total * transitions[tree, parent, child]
             for child in range(n_states):
-                _mix(reverse[tree, child], ratios, row - row, line)
+                _mix(reverse[tree, child], ratios, 0, line)
                 for x in range(width):
                     betas[tree, child, row, x] *= line[x]
 

@@ -30,7 +30,10 @@ def sample_values(image: np.ndarray, n_pixels: int | None = None) -> np.ndarray:
 
 def _level(values: np.ndarray) -> float:
     """The size of the largest values, but for a few hot pixels."""
-    return float(np.quantile(np.abs(values), 0.99, method="lower"))
+    sizes = np.abs(values).ravel()
+    place = int(0.99 * (len(sizes) - 1))
+    sizes.partition(place)
+    return float(sizes[place])
 
 
 def describe_units(samples: Sequence[np.ndarray]) -> tuple[np.ndarray, bool]:
@@ -79,15 +82,17 @@ def channel_mismatch(
         return pooled
     if len(values) == 0 or values.min() == values.max():
         return None
-    if bits == 8 and _level(values) > MOST_OF_A_BYTE:
+    if bits == 8 and pixels.dtype.itemsize > 1 and _level(values) > MOST_OF_A_BYTE:
         return f"reaches about {_level(values):.3g}, but the training images have 8 bits"
     if bits > 8 and pixels.dtype.itemsize == 1 and levels.max() > 2 * MOST_OF_A_BYTE:
         return f"has 8 bits, but the training images reach {levels.max():.3g}"
     for index, mismatch in enumerate(mismatches):
+        if not mismatch:
+            continue
         own = values[:, index]
         # A band may well be empty in one image, but is then not of another kind of number.
         fainter = _level(own) < levels[index].max() and whole[index] and (own % 1 == 0).all()
-        if mismatch and not fainter:
+        if not fainter:
             return f"{mismatch}, in channel {index}"
     return None
 

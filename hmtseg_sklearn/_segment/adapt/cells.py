@@ -82,6 +82,14 @@ class Cores(NamedTuple):
             out.append(sums / np.maximum(counts, 1))
         return np.array(out)
 
+    def first(self, n_cells: int) -> "Cores":
+        """Those of the first few cells."""
+        features, observed = (
+            [np.ascontiguousarray(x[..., : n_cells * x.shape[-2]]) for x in part]
+            for part in self[:2]
+        )
+        return Cores(features, observed, self.colours[:, :n_cells], self.layout)
+
     def usable(self) -> np.ndarray:
         """The cells that have a node at every level."""
         return self.means(self.observed).min(axis=0) > 0

@@ -116,8 +116,11 @@ class Exposure:
         [unchanged] = judge(np.zeros((1, 3)), self.unchanged_firmness)
         offsets = [0, -0.4, 0.4, *(self.brightnesses - pivot) / self.step]
         candidates = np.array(list(product(offsets, (0, -0.3, 0.3), [0])))
+        judged: dict[bytes, np.ndarray] = {}
         for size in (0.6, 0.6, 0.6, 0.3, 0.3, 0.15, 0):
-            fits = judge(candidates)
+            if (key := candidates.tobytes()) not in judged:
+                judged[key] = judge(candidates)
+            fits = judged[key]
             best = candidates[fits.argmax()]
             if not best.any() and size < 0.6:
                 return None

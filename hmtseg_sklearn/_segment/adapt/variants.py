@@ -5,6 +5,7 @@ Noise of variance v adds ``v`` times the moments of white noise, so any level of
 form. An image gets the variant that gives its sample the greatest likelihood.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from ..._compute.threads import lazy
 from ..._hmt import gaussians
 from ..._hmt.em import Parameters
-from ..._hmt.likelihood import Bank
+from ..._hmt.likelihood import Bank, join_banks
 from ..evidence.view import Textures
 from .cells import Cores
 
@@ -37,6 +38,7 @@ class Variants:
     softening: np.ndarray  # the taps that such an image is put through
     threshold: float = 0.02  # nats a coefficient that a variant must gain
     most_gain: float = 1.0  # that any one cell can add to that
+    n_screened: int = 12  # cells
 
     @lazy
     def _whiteners(self) -> dict[Variant, np.ndarray]:
@@ -78,17 +80,35 @@ class Variants:
             for tree, part in zip(textures.trees, parts, strict=True)
         )
 
+    def _fits(self, variants: Sequence[Variant], cores: Cores, textures: Textures) -> np.ndarray:
+        """``(n_variants, n_cells)``: the log-likelihood of a coefficient, under the best class."""
+        levels = cores.log_likelihoods(join_banks([self.bank(x, textures) for x in variants]))
+        shares = 4.0 ** -np.arange(len(levels))
+        fits = shares / shares.sum() @ levels.reshape(len(levels), -1)
+        return fits.reshape(len(variants), -1, levels.shape[2]).max(axis=1)
+
+    def _gains(self, changes: np.ndarray) -> np.ndarray:
+        changes = np.fmin(np.fmax(changes, -50), 50)  # NaN counts as the worst
+        return self.most_gain * np.arcsinh(changes / self.most_gain).mean(axis=-1)
+
     def choose(self, cores: Cores, textures: Textures) -> tuple[Variant, float]:
         """Climb from no change, over the filters and along the noises. Also returns the gain."""
-        shares = 4.0 ** -np.arange(len(cores.features))
         fits: dict[Variant, np.ndarray] = {}
+        hints: dict[Variant, float] = {}
+        few = cores.first(self.n_screened)
 
         def gain(variant: Variant) -> float:
             if variant not in fits:
-                levels = cores.log_likelihoods(self.bank(variant, textures))
-                fits[variant] = np.tensordot(shares / shares.sum(), levels, 1).max(axis=0)
-            gains = np.nan_to_num(fits[variant] - fits[Variant()], nan=-np.inf)
-            return float((self.most_gain * np.arcsinh(gains.clip(-50, 50) / self.most_gain)).mean())
+                [fits[variant]] = self._fits([variant], cores, textures)
+            return float(self._gains(fits[variant] - fits[Variant()]))
+
+        def promising(variants: list[Variant], best: Variant) -> list[Variant]:
+            """Those that a few cells do not rule out, which saves most of the work."""
+            if new := [x for x in dict.fromkeys([best, *variants]) if x not in hints]:
+                changes = self._fits(new, few, textures) - fits[Variant()][: self.n_screened]
+                hints.update(zip(new, self._gains(changes).tolist(), strict=True))
+            kept = [x for x in variants if x != best and hints[x] > hints[best] - self.threshold]
+            return sorted(kept, key=hints.__getitem__)[-3:]
 
         ladder = np.argsort(self.noises).tolist()
 
@@ -98,7 +118,8 @@ class Variants:
                 rungs = [rung + step for step in (-1, 1, 3) if 0 <= rung + step < len(ladder)]
                 beside = [Variant(best.filter, ladder[each]) for each in rungs]
                 beside += [Variant(index, best.noise) for index in filters]
-                following = max((x for x in beside if self.allowed[x[:2]]), key=gain, default=best)
+                beside = promising([x for x in beside if self.allowed[x[:2]]], best)
+                following = max(beside, key=gain, default=best)
                 if gain(following) <= gain(best) + 1e-3:
                     return best
                 best = following
@@ -111,7 +132,9 @@ class Variants:
         if gain(best) <= self.threshold:
             return Variant(), 0.0
         # Classes that differ in fineness are told apart only if the blur is about right.
-        others = sorted((x for x in fits if x.noise == best.noise and x != best), key=gain)
+        others = sorted(
+            (x for x in hints if x.noise == best.noise and x != best), key=hints.__getitem__
+        )
         mixed = max((best._replace(halfway=x.filter) for x in others[-3:]), key=gain, default=best)
         best = mixed if gain(mixed) > gain(best) + self.threshold / 3 else best
         return best, gain(best)

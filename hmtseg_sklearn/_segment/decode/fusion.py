@@ -99,13 +99,17 @@ class Fusion:
             scores -= soften(fits, decoder.mixture_weight, decoder.mixture_softening)
         return scores
 
-    def steps(self, everywhere: bool = False) -> Iterator[Step]:
-        """Each scale's result, coarse to fine. ``everywhere`` visits the settled blocks too."""
+    def steps(self, everywhere: bool = False, every_step: bool = True) -> Iterator[Step]:
+        """Each scale's result, coarse to fine. ``everywhere`` visits the settled blocks too.
+
+        Without ``every_step``, none past the decoder's blocks will be asked for if there is detail.
+        """
         decoder, shape = self.decoder, self.view.shape
         coarse, finest = decoder.coarse_scale, decoder.finest_scale
         field = self._smooth(coarse, None)
         scores = self._raw(coarse) if field is None else rescale(*field, coarse, shape)
-        fused = _start(scores, everywhere)
+        last = coarse == decoder.scale and self.detail and not every_step
+        fused = _start(scores, everywhere, nowhere=bool(last))
         yield Step(coarse, fused, None, field)
         if decoder.method == "raw":
             return
@@ -117,6 +121,10 @@ class Fusion:
                 continue
             grid = grid_shape(shape, scale)
             parents = fused if everywhere else keep_near_boundary(fused, 1 + (scale > finest))
+            if len(parents.rows) == 0 and scale < decoder.scale:  # one class, which stays
+                fused = parents._replace(labels=np.full(grid, parents.labels[0, 0]))
+                yield Step(scale, fused, np.zeros(parents.labels.shape, np.float32), field)
+                continue
             children = children_of(parents, grid)
             if scale >= decoder.scale:
                 field = self._smooth(scale, parents.labels)
@@ -129,7 +137,7 @@ class Fusion:
     @lazy
     def _last(self) -> Step:
         """With detail, the pixels' own evidence takes over from the blocks of the decoder."""
-        for step in self.steps():
+        for step in self.steps(every_step=False):
             if self.detail and step.scale <= self.decoder.scale:
                 break
         return step
@@ -140,7 +148,8 @@ class Fusion:
         assert self.detail and self._last.field
         costs, means, weight = self.detail
         coarse = self._last.field.scores + np.float32(weight) * means
-        return add_enlarged(costs * np.float32(-weight), coarse, 2**self.decoder.scale)
+        scores = costs * np.float32(-weight)
+        return add_enlarged(scores, coarse, 2**self.decoder.scale) if coarse.any() else scores
 
     def labels_at(self, step: Step) -> np.ndarray:
         """The class of each block of a step."""
@@ -186,9 +195,12 @@ class Fusion:
         return upsample(out, self.view.shape, 2**scale)
 
 
-def _start(scores: np.ndarray, everywhere: bool) -> Fused:
+def _start(scores: np.ndarray, everywhere: bool, nowhere: bool = False) -> Fused:
     """Labels from a map of log posteriors, with the posteriors of the blocks to visit."""
     labels = argmax(scores)
+    if nowhere or not (everywhere or (labels != labels[0, 0]).any()):
+        none = np.empty(0, np.int32)
+        return Fused(labels, none, none, np.empty((len(scores), 0), np.float32))
     visited = np.flatnonzero(near_boundary(labels, 2) | everywhere)
     rows, columns = np.divmod(visited.astype(np.int32), labels.shape[1])
     posteriors = softmax(scores.reshape(len(scores), -1).take(visited, axis=1))

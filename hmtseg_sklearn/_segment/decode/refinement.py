@@ -138,6 +138,8 @@ def near_boundary(labels: np.ndarray, radius: int) -> np.ndarray:
 
 
 def keep_near_boundary(fused: Fused, radius: int) -> Fused:
+    if len(fused.rows) == 0:
+        return fused
     kept = np.flatnonzero(near_boundary(fused.labels, radius)[fused.rows, fused.columns])
     return Fused(
         fused.labels, fused.rows[kept], fused.columns[kept], fused.posteriors.take(kept, axis=1)

@@ -7,22 +7,24 @@ level, and the sums are interpolated and added from coarse to fine.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..._compute.jit import kernel
 from ..._compute.lanes import (
     LANES,
+    PAIR,
     aligned,
+    interleave,
     load,
+    load_pair,
     maximum,
     minimum,
-    neighbours,
     splat,
+    splat_pair,
     store,
 )
-from ..._compute.products import ROWS, add_product
 from ..._compute.threads import thread_map
 from ..._grid.maps import block_means, grid_shape, softmax
 from ..._grid.tiles import round_up
@@ -30,11 +32,15 @@ from .pixel_features import FeaturePyramid, Filters, reduce
 from .view import Stage, View
 
 f32 = np.float32
-STRIP_PIXELS = 2**15  # whose features and sums stay in cache
+u64 = np.uint64  # an unsigned index is not checked for being negative
+BLOCK = 4  # units whose sums are held in registers at once
+SPAN = 256  # pixels of a row, whose coarser sums stay in the nearest cache
+LINE = SPAN // 2 + 16
+STRIP_PIXELS = 2**16  # whose features and sums stay in cache
 
 
 class PyramidPerceptron(NamedTuple):
-    """Matrices are ``(n_inputs, n_outputs)``, and the hidden layers' widths multiples of 8."""
+    """Matrices are ``(n_inputs, n_outputs)``, and the hidden layers' widths multiples of 4."""
 
     level_weights: tuple[np.ndarray, ...]  # the first layer's, from the finest level that it reads
     first_biases: np.ndarray
@@ -42,32 +48,6 @@ class PyramidPerceptron(NamedTuple):
     second_biases: np.ndarray
     output_weights: np.ndarray
     output_biases: np.ndarray
-
-
-@kernel()
-def _sum_level(
-    features: tuple[np.ndarray, int, int],
-    weights: np.ndarray,
-    coarser: np.ndarray,
-    above: int,
-    below: int,
-    x: int,
-    out: tuple[np.ndarray, int, int],
-) -> None:
-    """One vector of first-layer sums: ``coarser``'s between two rows, plus this level's part."""
-    n_units = coarser.shape[1]
-    near, far = splat(0.75), splat(0.25)
-    for unit in range(n_units):
-        line = near * load(coarser, (above, unit, x // 2))
-        nearest, second = neighbours(line + far * load(coarser, (below, unit, x // 2)))
-        store(out[0], (out[1] + unit * out[2],), near * nearest + far * second)
-    add_product((weights, 0, 1, n_units), features, out, n_units, len(weights) // n_units)
-
-
-@kernel(inline=True)
-def _parent_rows(row: int, first: int, count: int) -> tuple[int, int]:
-    nearest = row // 2 - first
-    return nearest, min(max(nearest + 2 * (row % 2) - 1, 0), count - 1)
 
 
 class _Strip(NamedTuple):
@@ -83,55 +63,107 @@ class _Strip(NamedTuple):
     coarser_start: int
 
 
-@kernel()
-def _sum_rows(strip: _Strip, out: np.ndarray) -> None:
+@kernel(inline=True)
+def _add_inputs(
+    sums: Any, work: np.ndarray, at: Any, weights: np.ndarray, first: Any, count: Any, to: Any
+) -> None:
+    """Add the pairs from ``work[at]`` on to the sums of four units, and store those at ``to``."""
+    a, b, c, d = sums
+    for n in range(count):
+        values, w = load_pair(work, (at + n * PAIR,)), u64(first + n * BLOCK)
+        a, b = a + splat_pair(weights[w]) * values, b + splat_pair(weights[w + u64(1)]) * values
+        c, d = (
+            c + splat_pair(weights[w + u64(2)]) * values,
+            d + splat_pair(weights[w + u64(3)]) * values,
+        )
+    store(work, (to,), a)
+    store(work, (to + PAIR,), b)
+    store(work, (to + 2 * PAIR,), c)
+    store(work, (to + 3 * PAIR,), d)
+
+
+@kernel(inline=True)
+def _enlarged(line: np.ndarray, at: int) -> Any:
+    near, far = splat(0.75) * load(line, (at + 1,)), splat(0.25)
+    return interleave(near + far * load(line, (at,)), near + far * load(line, (at + 2,)))
+
+
+@kernel(inline=True)
+def _dense(work: np.ndarray, at: int, n_inputs: int, layer: np.ndarray, n_units: int) -> None:
+    """Rectify the pairs from ``work[at]`` on, and write a layer's sums after them."""
+    to = at + n_inputs * PAIR
+    for place in range(at, to, PAIR):
+        store(work, (place,), maximum(load_pair(work, (place,)), splat_pair(0)))
+    for unit in range(0, n_units, BLOCK):
+        w = u64(unit * (n_inputs + 1))
+        a, b = splat_pair(layer[w]), splat_pair(layer[w + u64(1)])
+        sums = a, b, splat_pair(layer[w + u64(2)]), splat_pair(layer[w + u64(3)])
+        _add_inputs(
+            sums, work, at, layer, unit * (n_inputs + 1) + BLOCK, n_inputs, to + unit * PAIR
+        )
+
+
+@kernel("contract")
+def _run_rows(
+    strip: _Strip,
+    layers: tuple[np.ndarray, np.ndarray],
+    cap: float,
+    work: np.ndarray,
+    line: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Without a ``cap``, ``out`` gets the first layer's sums, as a `_Strip` holds them.
+
+    With one it gets the costs, ``(n_classes, n_rows, width)``. ``work`` holds a pair for each
+    feature, and then for each unit of each layer.
+    """
     features, step, width, weights, start, stop, coarser, coarser_start = strip
-    n_units = coarser.shape[1]
-    length = len(out) // (n_units * (stop - start))
+    n_rows, n_first, _ = coarser.shape
+    n_features, n_second = len(weights) // n_first, len(layers[0]) // (n_first + 1)
+    first = n_features * PAIR
+    second, last = first + n_first * PAIR, first + (n_first + n_second) * PAIR
     for i in range(stop - start):
-        above, below = _parent_rows(start + i, coarser_start, len(coarser))
-        at = i * n_units * length + 1
-        for x in range(0, width, LANES):
-            source = features, i * width + x, step
-            _sum_level(source, weights, coarser, above, below, x, (out, at + x, length))
-        for line in range(at, at + n_units * length, length):
-            out[line - 1], out[line + width] = out[line], out[line + width - 1]
+        above = (start + i) // 2 - coarser_start
+        below = min(max(above + 2 * ((start + i) % 2) - 1, 0), n_rows - 1)
+        for left in range(0, width, SPAN):
+            right = min(left + SPAN, width)
+            for unit in range(n_first):
+                near, far = coarser[above, unit, left // 2 :], coarser[below, unit, left // 2 :]
+                for x in range(0, (right - left) // 2 + 3, LANES):
+                    between = splat(0.75) * load(near, (x,)) + splat(0.25) * load(far, (x,))
+                    store(line, (unit * LINE + x,), between)
+            for x in range(left, right, PAIR):
+                for n in range(n_features):
+                    store(work, (n * PAIR,), load_pair(features, (i * width + x + n * step,)))
+                for unit in range(0, n_first, BLOCK):
+                    at = unit * LINE + (x - left) // 2
+                    a, b = _enlarged(line, at), _enlarged(line, at + LINE)
+                    sums = a, b, _enlarged(line, at + 2 * LINE), _enlarged(line, at + 3 * LINE)
+                    _add_inputs(
+                        sums, work, 0, weights, unit * n_features, n_features, first + unit * PAIR
+                    )
+                if not cap:
+                    for unit in range(n_first):
+                        store(out, (i, unit, x + 1), load_pair(work, (first + unit * PAIR,)))
+                    continue
+                _dense(work, first, n_first, layers[0], n_second)
+                _dense(work, second, n_second, layers[1], len(out))
+                best = load_pair(work, (last,))
+                for k in range(1, len(out)):
+                    best = maximum(best, load_pair(work, (last + k * PAIR,)))
+                for k in range(len(out)):
+                    cost = best - load_pair(work, (last + k * PAIR,))
+                    store(out, (k, i, x), minimum(cost, splat_pair(cap)))
+        for unit in range(0 if cap else n_first):
+            out[i, unit, 0], out[i, unit, width + 1] = out[i, unit, 1], out[i, unit, width]
 
 
-@kernel()
-def _dense(
-    weights: np.ndarray, biases: np.ndarray, units: np.ndarray, first: int, count: int
-) -> None:
-    """Rectify ``count`` vectors from ``units[first]`` on, and write a layer's sums after them."""
-    at = first + count * LANES
-    for place in range(first, at, LANES):
-        store(units, (place,), maximum(load(units, (place,)), splat(0)))
-    for unit in range(len(biases)):
-        store(units, (at + unit * LANES,), splat(biases[unit]))
-    left = weights, 0, 1, len(biases)
-    add_product(left, (units, first, LANES), (units, at, LANES), len(biases), count)
-
-
-@kernel()
-def _finish_rows(
-    strip: _Strip, layers: tuple[np.ndarray, ...], cap: float, units: np.ndarray, out: np.ndarray
-) -> None:
-    features, step, width, weights, start, stop, coarser, coarser_start = strip
-    n_first, n_second = coarser.shape[1], len(layers[1])
-    last = (n_first + n_second) * LANES
-    for row in range(start, stop):
-        above, below = _parent_rows(row, coarser_start, len(coarser))
-        for x in range(0, width, LANES):
-            source = features, (row - start) * width + x, step
-            _sum_level(source, weights, coarser, above, below, x, (units, x - x, LANES + x - x))
-            _dense(layers[0], layers[1], units, x - x, n_first)
-            _dense(layers[2], layers[3], units, n_first * LANES, n_second)
-            best = load(units, (last,))
-            for k in range(1, len(out)):
-                best = maximum(best, load(units, (last + k * LANES,)))
-            for k in range(len(out)):
-                cost = minimum(best - load(units, (last + k * LANES,)), splat(cap))
-                store(out, (k, row - start, x), cost)
+def _packed(*rows: np.ndarray) -> np.ndarray:
+    """A matrix, as the kernel reads it: by blocks of columns, of which the last is padded."""
+    matrix = np.vstack(rows)
+    out = np.zeros((len(matrix), round_up(matrix.shape[1], BLOCK)), f32)
+    out[:, : matrix.shape[1]] = matrix
+    return out.reshape(len(out), -1, BLOCK).swapaxes(0, 1).ravel()
 
 
 def evaluate(
@@ -148,41 +180,42 @@ def evaluate(
     """
     n_units, n_classes = len(perceptron.first_biases), len(shifts)
     finest = len(levels) + 1 - len(perceptron.level_weights)
-    # Copies, since a model may be mapped read-only from its file, and kernels would compile anew.
-    weights = [np.array(x, f32).ravel() for x in perceptron.level_weights]
-    spare = 0, round_up(n_classes, ROWS) - n_classes
-    last = np.pad(perceptron.output_weights, [(0, 0), spare])
-    parts = perceptron.second_weights, perceptron.second_biases, last
-    biases = np.pad(perceptron.output_biases + shifts, spare)
-    layers = tuple(np.array(x, f32).ravel() for x in (*parts, biases))
+    weights = list(map(_packed, perceptron.level_weights))
+    layers = (
+        _packed(perceptron.second_biases, perceptron.second_weights),
+        _packed(perceptron.output_biases + shifts, perceptron.output_weights),
+    )
+    n_pairs = max(map(len, perceptron.level_weights)) + n_units + len(perceptron.second_biases)
 
-    def strip(level: int, start: int, stop: int) -> _Strip:
+    def run(level: int, start: int, stop: int, work: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        """The costs on some rows of the finest level, or the sums on those of another."""
+        n_rows, width = grid_shape(pyramid.shape, level)
+        # An odd number of cache lines keeps the units' rows from evicting each other.
+        shape = stop - start, n_units, round_up(width + PAIR + 2, 32) + 16
+        out = aligned(
+            (n_classes, stop - start, round_up(width, PAIR)) if level == finest else shape
+        )
+        if level > len(levels):
+            out[...] = perceptron.first_biases[:, None]
+            return out
         features = levels[level - 1] if level else pyramid.finest_rows(start, stop)
-        _, height, width = features.shape
-        first, last = (
-            max((start - 1) // 2, 0),
-            min(stop // 2 + 1, grid_shape(pyramid.shape, level + 1)[0]),
+        first = max((start - 1) // 2, 0)
+        coarser = run(level + 1, first, min(stop // 2 + 1, -(-n_rows // 2)), work)
+        flat = features.reshape(-1)[start * width * (level > 0) :]
+        strip = _Strip(
+            flat, features[0].size, width, weights[level - finest], start, stop, coarser, first
         )
-        coarser = aligned((last - first, n_units, round_up(-(-width // 2), LANES) + LANES))
-        if level == len(levels):
-            coarser[...] = perceptron.first_biases[:, None]
-        else:
-            _sum_rows(strip(level + 1, first, last), coarser.ravel())
-        flat = features.ravel()[start * width * (level > 0) :]
-        return _Strip(
-            flat, height * width, width, weights[level - finest], start, stop, coarser, first
-        )
+        _run_rows(strip, layers, float(cap) * (level == finest), *work, out)
+        return out
 
     height, width = grid_shape(pyramid.shape, finest)
     out = np.empty((n_classes, height, width), f32)
-    n_rows = max(STRIP_PIXELS // width // 2 * 2, 8)
+    n_rows = max(STRIP_PIXELS // width // 16 * 16, 16)
 
     def finish(start: int) -> None:
         stop = min(start + n_rows, height)
-        units = aligned(((n_units + len(layers[1]) + len(layers[3])) * LANES,))
-        costs = aligned((n_classes, stop - start, round_up(width, LANES)))
-        _finish_rows(strip(finest, start, stop), layers, float(cap), units, costs)
-        out[:, start:stop] = costs[:, :, :width]
+        work = aligned(((n_pairs + n_classes + BLOCK) * PAIR,)), aligned((n_units * LINE,))
+        out[:, start:stop] = run(finest, start, stop, work)[:, :, :width]
 
     thread_map(finish, range(0, height, n_rows), n_threads)
     return out

@@ -66,10 +66,8 @@ def _find_gradient(
             for j in range(n_out):
                 row[j] = biases[j]
         for j in range(0, n_out, LANES):
-            left = units, at, n_in, np.int64(1)
-            add_product(
-                left, (weights, w + j, n_out), (units, to + j, n_out), np.int64(BATCH), n_in
-            )
+            left = units, at, n_in, 1
+            add_product(left, (weights, w + j, n_out), (units, to + j, n_out), BATCH, n_in)
         if layer < len(widths) - 2:
             for j in range(len(out)):
                 out[j] = max(out[j], f32(0))
@@ -97,10 +95,8 @@ def _find_gradient(
             for j in range(n_out):
                 biases[j] += row[j]
         for j in range(0, n_out, LANES):
-            left = units, at, np.int64(1), n_in
-            add_product(
-                left, (errors, to + j, n_out), (gradient, w + j, n_out), n_in, np.int64(BATCH)
-            )
+            left = units, at, 1, n_in
+            add_product(left, (errors, to + j, n_out), (gradient, w + j, n_out), n_in, BATCH)
         if layer == 0:
             break
         for i in range(n_in):
@@ -110,8 +106,8 @@ def _find_gradient(
         for j in range(len(own)):
             own[j] = 0
         for j in range(0, n_in, LANES):
-            left = errors, to, n_out, np.int64(1)
-            add_product(left, (transposed, j, n_in), (errors, at + j, n_in), np.int64(BATCH), n_out)
+            left = errors, to, n_out, 1
+            add_product(left, (transposed, j, n_in), (errors, at + j, n_in), BATCH, n_out)
         for j in range(len(own)):
             own[j] = own[j] if active[j] > 0 else f32(0)
 
