@@ -42,6 +42,7 @@ class Descriptor(NamedTuple):
     faint: float = 0.1  # added to a response
     least_share: float = 0.05  # added to a filter's share before its log is taken
     least_count: float = 0.01  # added to a bin's share before its root is taken
+    least_variance: float = 1e-3  # of the log response, which keeps rounding out of its root
 
     @property
     def reach(self) -> int:
@@ -63,7 +64,7 @@ class Descriptor(NamedTuple):
 
     def means(self, planes: np.ndarray, scale: int) -> np.ndarray:
         """The blocks' means of what is measured at each pixel. These can be pooled further."""
-        levels = _pyramid(self.standardise(planes))
+        levels = _pyramid(self.standardise(planes), 1 + max(x.level for x in self.filter_sets))
         parts = [
             self._responses(levels[level][component], weights, scale - level)
             for level, component, weights in self.filter_sets
@@ -82,8 +83,9 @@ class Descriptor(NamedTuple):
         for filter_set in self.filter_sets:
             stop = start + len(filter_set.weights)
             np.log(out[start:stop] + f32(self.least_share), out=out[start:stop])
-            # The constant keeps rounding out of the root where the response is even.
-            out[stop + 1] = np.sqrt(np.abs(out[stop + 1] - np.square(out[stop])) + f32(1e-3))
+            out[stop + 1] = np.sqrt(
+                np.abs(out[stop + 1] - np.square(out[stop])) + self.least_variance
+            )
             start = stop + 2
         counts = out[start + len(self.spreads) :]
         np.sqrt(counts + f32(self.least_count), out=counts)
@@ -111,9 +113,9 @@ class Descriptor(NamedTuple):
         return np.concatenate(parts, axis=1)
 
 
-def _pyramid(planes: np.ndarray) -> list[np.ndarray]:
+def _pyramid(planes: np.ndarray, n_levels: int) -> list[np.ndarray]:
     levels = [planes]
-    while len(levels) < N_LEVELS:
+    while len(levels) < n_levels:
         levels.append(reduce(levels[-1])[1])
     return levels
 
@@ -134,7 +136,7 @@ def fit_descriptor(
     ]
     descriptor = Descriptor((), spreads, *map(np.array, zip(*bins, strict=True)))
 
-    pyramids, filter_sets = [_pyramid(descriptor.standardise(x)) for x in all_planes], []
+    pyramids, filter_sets = [_pyramid(descriptor.standardise(x), N_LEVELS) for x in all_planes], []
     for level, component in np.ndindex(N_LEVELS, min(len(spreads), N_FILTERED)):
         side = 5 if component == 0 and level < 2 else 3
         patches = [

@@ -17,7 +17,7 @@ from ..groups import (
     squared_distances,
     whiteners_of,
 )
-from .measures import AREA_SCALE, surround
+from .measures import AREA_SCALE, Surround
 
 MAX_POINTS = 2**14
 LEAST_DEVIATION = 0.005  # of a feature; all are logs, roots of shares, or in deviations
@@ -31,7 +31,7 @@ class AreaPlan(NamedTuple):
     shares: bool  # it reads the filters' shares, or else all the other features
     n_blurs: int
     sparsity: float  # n points get √n / sparsity Gaussians
-    doubt: float
+    doubt: float  # the weight of no drift, against about 1 for surroundings that look good
     steepness: float
     handicap: float
 
@@ -42,7 +42,7 @@ class Mixture(NamedTuple):
     means: np.ndarray  # (k, d)
     whiteners: np.ndarray  # (k, d, d)
     usual: float  # the squared distance that 95% of good areas are within
-    doubt: float  # the weight of no drift, against about 1 for surroundings that look good
+    surround: Surround
     steepness: float  # an area's weight falls as this power of its squared distance over `usual`
 
     def squares(self, features: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class Mixture(NamedTuple):
         nearest = self.means.astype(np.float32).T[:, squares.argmin(axis=0)]
         excess = np.minimum(squares.min(axis=0).reshape(weights.shape) / self.usual, 1e3)
         trust = weights / (1 + excess**self.steepness)
-        drift = surround(features - nearest.reshape(features.shape), trust, AREA_SCALE, self.doubt)
+        drift = self.surround.mean(features - nearest.reshape(features.shape), trust, AREA_SCALE)
         return self.squares(features - drift).min(axis=0).reshape(weights.shape), trust
 
 
@@ -76,4 +76,6 @@ def fit_mixture(points: np.ndarray, plan: AreaPlan, rng: np.random.Generator) ->
     whiteners = whiteners_of(covariances + RIDGE * np.eye(len(points))) / scales
     means = means * scales + centre
     usual = np.quantile(squared_distances(points[:, ::3], means, whiteners).min(axis=0), 0.95)
-    return Mixture(means, whiteners, max(float(usual), len(points)), plan.doubt, plan.steepness)
+    return Mixture(
+        means, whiteners, max(float(usual), len(points)), Surround(doubt=plan.doubt), plan.steepness
+    )

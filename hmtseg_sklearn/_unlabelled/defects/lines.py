@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..groups import whiteners_of
-from .measures import LINE_SCALE, Measures, pool_reach, surround, weighted_pool
+from .measures import LINE_SCALE, Measures, Surround, pool_reach, weighted_pool
 
 LEAST_VARIANCE = 1e-3
 
@@ -24,18 +24,23 @@ class Ruler(NamedTuple):
     flank: int  # how far to either side the lines of comparison lie
     n_blurs: int = 2  # of the local mean that is taken away
     faint: float = 0.01  # added to the local contrast of each map
+    surround: Surround = Surround()
 
     @property
     def reach(self) -> int:
-        """In pixels, besides that of one `surround`."""
-        return pool_reach(self.n_blurs, LINE_SCALE) + (self.half_length + self.flank << LINE_SCALE)
+        """In pixels."""
+        return (
+            self.surround.reach
+            + pool_reach(self.n_blurs, LINE_SCALE)
+            + (self.half_length + self.flank << LINE_SCALE)
+        )
 
     def contrasts(self, measures: Measures) -> Iterator[np.ndarray]:
         """For each angle, ``(n_maps, h, w)``: the mean along a line, less that along its flanks."""
         maps, weights = measures.lines[: self.n_maps], measures.line_weights
         # With no local mean, zero is a fair value for what is missing or past the edge.
         maps = maps - weighted_pool(maps, weights, self.n_blurs)
-        maps /= surround(np.abs(maps), weights, LINE_SCALE) + np.float32(self.faint)
+        maps /= self.surround.mean(np.abs(maps), weights, LINE_SCALE) + np.float32(self.faint)
         half, flank = self.half_length, self.flank
         padded = np.pad(maps * weights, [(0, 0), *[(half + flank, half + flank)] * 2])
         for angle in np.arange(self.n_angles) * np.pi / self.n_angles:
@@ -62,6 +67,7 @@ class Lines(NamedTuple):
     ruler: Ruler
     whiteners: np.ndarray  # (n_angles, n_maps, n_maps)
     n_blurs: int = 1  # of the result, which bridges bends and gaps
+    gain: float = 2.0  # of a squared distance, before 1 is added and its log is taken
 
     def distances(self, measures: Measures) -> np.ndarray:
         """``(2, h, w)``: the log of the largest squared distance of a bright line, and a dark one.
@@ -74,7 +80,7 @@ class Lines(NamedTuple):
             squares = np.einsum("dhw,dhw->hw", white, white)
             np.maximum(out[0], squares * (white[0] > 0), out=out[0])
             np.maximum(out[1], squares * (white[0] <= 0), out=out[1])
-        return np.log1p(2 * weighted_pool(out, measures.line_weights, self.n_blurs))
+        return np.log1p(self.gain * weighted_pool(out, measures.line_weights, self.n_blurs))
 
 
 def fit_lines(ruler: Ruler, samples: Sequence[Measures]) -> Lines:

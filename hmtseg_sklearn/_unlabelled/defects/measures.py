@@ -17,7 +17,6 @@ from ..descriptors import Descriptor
 
 f32 = np.float32
 LINE_SCALE, AREA_SCALE, SURROUND_SCALE = 1, 2, 4  # of the blocks that each is computed on
-SURROUND_BLURS = 2
 TINY = f32(1e-6)
 
 
@@ -40,13 +39,24 @@ def weighted_pool(maps: np.ndarray, weights: np.ndarray, n_blurs: int) -> np.nda
     return pool(maps * weights, n_blurs) / pool(weights, n_blurs)
 
 
-def surround(maps: np.ndarray, weights: np.ndarray, scale: int, doubt: float = 0.0) -> np.ndarray:
-    """The weighted mean of the surroundings, to about 35 pixels. ``doubt`` is a weight for 0."""
-    n_levels = SURROUND_SCALE - scale
-    sums, total = (
-        pool(block_means(x, n_levels), SURROUND_BLURS) for x in (maps * weights, weights)
-    )
-    return enlarge(sums / (total + f32(doubt)), maps.shape[1:], 2**n_levels)
+class Surround(NamedTuple):
+    """Means over the surroundings of each block, to about 35 pixels."""
+
+    n_blurs: int = 2
+    doubt: float = 0.0  # a weight that is given to 0
+
+    @property
+    def reach(self) -> int:
+        """In pixels."""
+        return pool_reach(self.n_blurs, SURROUND_SCALE) + 2**SURROUND_SCALE // 2
+
+    def mean(self, maps: np.ndarray, weights: np.ndarray, scale: int) -> np.ndarray:
+        """Of ``(n, h, w)`` maps on blocks of that scale, with ``(1, h, w)`` weights."""
+        n_levels = SURROUND_SCALE - scale
+        sums, total = (
+            pool(block_means(x, n_levels), self.n_blurs) for x in (maps * weights, weights)
+        )
+        return enlarge(sums / (total + f32(self.doubt)), maps.shape[1:], 2**n_levels)
 
 
 class Measures(NamedTuple):

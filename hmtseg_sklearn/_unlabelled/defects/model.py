@@ -16,13 +16,11 @@ from .lines import Lines
 from .measures import (
     AREA_SCALE,
     LINE_SCALE,
-    SURROUND_BLURS,
     SURROUND_SCALE,
     Gauge,
     Measures,
     pool,
     pool_reach,
-    surround,
     weighted_pool,
 )
 
@@ -36,16 +34,24 @@ class Areas(NamedTuple):
     n_blurs: int  # of the features
     mixture: Mixture
     n_score_blurs: int = 2
+    blurred_share: float = 0.5  # of a distance, that is taken from those around it
+
+    @property
+    def reach(self) -> int:
+        """In pixels."""
+        own = pool_reach(self.n_blurs, AREA_SCALE) + pool_reach(self.n_score_blurs, AREA_SCALE)
+        return own + 2 * self.mixture.surround.reach
 
     def distances(self, features: np.ndarray, measures: Measures) -> np.ndarray:
         """``(1, h, w)`` on the lines' grid, from its own ``(d, h / 2, w / 2)`` features."""
         squares, trust = self.mixture.without_drift(features, measures.area_weights)
         # An area that an edge or a hole cuts short varies more, in proportion.
         logs = np.log1p(squares * pool(measures.area_weights, self.n_blurs))
-        logs = (logs + weighted_pool(logs, measures.area_weights, self.n_score_blurs)) / 2
+        blurred = weighted_pool(logs, measures.area_weights, self.n_score_blurs)
+        logs += self.blurred_share * (blurred - logs)
         # Surroundings may also vary more than in training, with no change of their mean.
         usual = np.float32(np.log(self.mixture.usual))
-        logs -= surround(logs - usual, trust, AREA_SCALE, self.mixture.doubt)
+        logs -= self.mixture.surround.mean(logs - usual, trust, AREA_SCALE)
         return enlarge(logs, measures.lines.shape[1:], 2 ** (AREA_SCALE - LINE_SCALE))
 
 
@@ -80,13 +86,8 @@ class Detector(NamedTuple):
     @property
     def halo(self) -> int:
         """The margin with which a tile is read."""
-        around = pool_reach(SURROUND_BLURS, SURROUND_SCALE) + BLOCK // 2
-        areas = (
-            pool_reach(x.n_blurs, AREA_SCALE) + pool_reach(x.n_score_blurs, AREA_SCALE) + 2 * around
-            for x in self.areas
-        )
-        lines = (x.ruler.reach + pool_reach(x.n_blurs, LINE_SCALE) + around for x in self.lines)
-        return round_up(self.gauge.reach + max(*areas, *lines), BLOCK)
+        lines = (x.ruler.reach + pool_reach(x.n_blurs, LINE_SCALE) for x in self.lines)
+        return round_up(self.gauge.reach + max(*(x.reach for x in self.areas), *lines), BLOCK)
 
     def threshold(self, false_alarm_rate: float) -> float:
         """The score that this share of good pixels exceed."""
