@@ -2,7 +2,9 @@
 
 import logging
 import pickle
+import time
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hmtseg_sklearn import Pyramid
 from hmtseg_sklearn._wavelets import haar, wavelets
 from hmtseg_sklearn._wavelets.dtcwt import BIORTS, QSHIFTS, SUBBANDS
+from hmtseg_sklearn._wavelets.stages import run_stages
 
 SHAPES = [(1, 1), (2, 2), (1, 64), (25, 31), (100, 100), (129, 255)]
 both_wavelets = pytest.mark.parametrize("wavelet", ["haar", "dtcwt"])
@@ -163,3 +166,17 @@ def test_a_node_sees_as_far_as_its_reach(wavelet, n_levels):
 def test_pyramid_refuses(arguments, message):
     with pytest.raises(ValueError, match=message):
         Pyramid(**{"image": np.eye(4), **arguments})
+
+
+def test_stages_run_in_turn_and_a_failure_is_raised():
+    log = []
+
+    def job(stage, seconds):
+        time.sleep(seconds)
+        log.append(stage)
+
+    stages = [[partial(job, stage, seconds) for seconds in (0.02, 0, 0)] for stage in range(3)]
+    run_stages(stages, 4)
+    assert log == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    with pytest.raises(ZeroDivisionError):
+        run_stages([[lambda: 1 / 0], *stages], 2)

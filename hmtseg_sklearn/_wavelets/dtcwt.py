@@ -5,36 +5,40 @@ and mirrored at the borders. The filters come from the ``dtcwt`` package, whose 
 signs, subband order and borders are kept.
 """
 
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from .._compute.jit import kernel
-from .._compute.threads import thread_map
 from .._grid.tiles import round_up, split
+from .stages import Job
 
 # The package's two "_bp" banks are left out, since no inverse restores an image from them.
 BIORTS = ("near_sym_a", "near_sym_b", "antonini", "legall")
 QSHIFTS = ("qshift_a", "qshift_b", "qshift_c", "qshift_d", "qshift_06", "qshift_32")
 SUBBANDS = ("15", "45", "75", "105", "135", "165")  # degrees anticlockwise of the edges they see
 
-_GROUP = 5  # taps applied in one pass over a row
+_SHORT, _LONG = 5, 7  # taps applied in one pass over a row; the default banks waste none
 _NODES_PER_JOB = 1 << 15
+
+_head: Any = to_fixed_tuple  # Numba's annotations count the typing context among the arguments
 
 
 class Bank(NamedTuple):
-    """A lowpass and a highpass filter in polyphase form.
+    """Filters in polyphase form, in pairs that read the same samples and so share their loads.
 
-    Filter ``f`` gives ``out[n_phases * i + p] = sum(taps[f, p] * x[step * i + offsets[f, p]])``.
-    Only the first ``lengths[f]`` taps count.
+    Filter ``f`` of pair ``p`` gives ``out[i] = sum(taps[p, f] * x[step * i + offsets[p]])``, which
+    is output phase ``phases[p, f]`` of its band. In analysis, pair ``p`` is a tree's lowpass and
+    highpass. In synthesis, it is two phases of one band, and the lowpass's pairs come first.
     """
 
     taps: np.ndarray
     offsets: np.ndarray
-    lengths: np.ndarray
+    phases: np.ndarray
     step: int
 
 
@@ -71,15 +75,23 @@ def _phases(
 def load_bank(name: str, dtype: np.dtype, inverse: bool = False) -> Bank:
     """The analysis or synthesis filters of one of `BIORTS` or `QSHIFTS`."""
     filters = _read_filters(name)
-    pair = [_phases(filters, ("g" if inverse else "h") + band, inverse) for band in "01"]
-    lengths = np.array([round_up(len(phases[0][0]), _GROUP) for phases in pair])
-    taps = np.zeros((2, len(pair[0]), lengths.max()), dtype)
-    offsets = np.zeros(taps.shape, np.int64)
-    for band, phases in enumerate(pair):
-        for phase, (weights, places) in enumerate(phases):
-            taps[band, phase, : len(weights)] = weights
-            offsets[band, phase, : len(places)] = places
-    return Bank(taps, offsets, lengths, 4 if name in QSHIFTS and not inverse else 2)
+    bands = [_phases(filters, ("g" if inverse else "h") + band, inverse) for band in "01"]
+    if inverse:
+        half = len(bands[0]) // 2
+        pairs = [[(band, p), (band, p + half)] for band in range(2) for p in range(half)]
+    else:
+        crossed = int(name in QSHIFTS and (bands[0][0][1][0] - bands[1][0][1][0]) % 2)
+        pairs = [[(0, p), (1, p ^ crossed)] for p in range(2)]
+    read = [np.union1d(*(bands[band][phase][1] for band, phase in pair)) for pair in pairs]
+    length = min(round_up(max(map(len, read)), group) for group in (_SHORT, _LONG))
+    taps, offsets = np.zeros((len(pairs), 2, length), dtype), np.zeros((len(pairs), length), int)
+    for p, pair in enumerate(pairs):
+        offsets[p, : len(read[p])] = read[p]
+        for f, (band, phase) in enumerate(pair):
+            weights, places = bands[band][phase]
+            taps[p, f, read[p].searchsorted(places)] = weights
+    phases = np.array([[phase for _, phase in pair] for pair in pairs])
+    return Bank(taps, offsets, phases, 4 if name in QSHIFTS and not inverse else 2)
 
 
 @kernel(inline=True)
@@ -90,22 +102,44 @@ def _mirror(index: int, length: int) -> int:
 
 
 @kernel("contract", inline=True)
+def _pass(
+    first: np.ndarray,
+    second: np.ndarray,
+    source: np.ndarray,
+    starts: tuple[int, ...],
+    first_taps: tuple[float, ...],
+    second_taps: tuple[float, ...],
+    add: bool,
+) -> None:
+    """Tuples let the taps unroll into registers, and unsigned indices let the loop vectorise."""
+    zero = first.dtype.type(0)
+    for j in range(np.uint64(len(first))):
+        one, other = (first[j], second[j]) if add else (zero, zero)
+        for k in range(len(starts)):
+            value = source[starts[k] + j]
+            one, other = one + first_taps[k] * value, other + second_taps[k] * value
+        first[j], second[j] = one, other
+
+
+@kernel("contract")
 def _filter(
-    out: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
     source: np.ndarray,
     starts: np.ndarray,
     taps: np.ndarray,
-    length: int,
     add: bool,
 ) -> None:
-    """Put, or add, the sum of ``taps[k] * source[starts[k]:]``. Unsigned indices vectorise."""
-    for k in range(0, length, _GROUP):
-        a, b, c, d, e = taps[k], taps[k + 1], taps[k + 2], taps[k + 3], taps[k + 4]
-        p, q, r, s, t = starts[k], starts[k + 1], starts[k + 2], starts[k + 3], starts[k + 4]
-        for j in range(np.uint64(len(out))):
-            before = out[j] if add or k else out.dtype.type(0)
-            partial = before + a * source[p + j] + b * source[q + j] + c * source[r + j]
-            out[j] = partial + d * source[s + j] + e * source[t + j]
+    """Put, or add, each of two filters' sums of ``taps[f, k] * source[starts[k]:]``."""
+    long = len(starts) % _LONG == 0
+    for k in range(0, len(starts), _LONG if long else _SHORT):
+        at, a, b, adds = starts[k:], taps[0, k:], taps[1, k:], add or k > 0
+        if long:
+            _pass(first, second, source, _head(at, _LONG), _head(a, _LONG), _head(b, _LONG), adds)
+        else:
+            _pass(
+                first, second, source, _head(at, _SHORT), _head(a, _SHORT), _head(b, _SHORT), adds
+            )
 
 
 @kernel(inline=True)
@@ -132,6 +166,13 @@ def _deal(line: np.ndarray, hands: np.ndarray, margin: int) -> None:
             a[j], b[j], c[j], d[j] = line[4 * j], line[4 * j + 1], line[4 * j + 2], line[4 * j + 3]
 
 
+@kernel(inline=True)
+def _subbands(a: float, b: float, c: float, d: float, gain: float) -> tuple[float, ...]:
+    """Mirror-image subbands are the difference and the sum of the same four trees."""
+    a, b, c, d = gain * a, gain * b, gain * c, gain * d
+    return a - d, b + c, a + d, b - c
+
+
 @kernel(allocates=True)
 def _analyse_rows(
     planes: np.ndarray,
@@ -143,27 +184,25 @@ def _analyse_rows(
     start: int,
     stop: int,
 ) -> None:
-    taps, offsets, lengths, step = bank
+    taps, offsets, phases, step = bank
     n_channels, height, width = planes.shape
     count, root_half = width // step, planes.dtype.type(np.sqrt(0.5))
     margin, dealt = (hands.shape[1] - count) // 2, hands.reshape(-1)
-    line, starts = np.empty(width, planes.dtype), np.empty(taps.shape[2], np.uint64)
+    lines, starts = np.empty((2, width), planes.dtype), np.empty(taps.shape[2], np.uint64)
     quads = np.empty((2, 2, 4, count), planes.dtype)  # filter down, filter across, tree
     for channel in range(n_channels):
         plane = planes[channel].reshape(-1)
         for row in range(start, stop):
             n_filters = 2 if row < details.shape[3] else 1
-            for down in range(n_filters):
-                for i in range(2):
-                    _row_starts(starts, offsets[down, i], step * row, height, width)
-                    _filter(line, plane, starts, taps[down, i], lengths[down], False)
-                    _deal(line, hands, margin)
-                    for across in range(n_filters):
-                        for j in range(2):
-                            out = quads[down, across, 2 * i + j]
-                            _filter(
-                                out, dealt, runs[across, j], taps[across, j], lengths[across], False
-                            )
+            for i in range(2):
+                _row_starts(starts, offsets[i], step * row, height, width)
+                _filter(lines[0], lines[1], plane, starts, taps[i], False)
+                for down in range(n_filters):
+                    _deal(lines[down], hands, margin)
+                    for j in range(2):
+                        low = quads[down, 0, 2 * phases[i, down] + phases[j, 0]]
+                        high = quads[down, 1, 2 * phases[i, down] + phases[j, 1]]
+                        _filter(low, high, dealt, runs[j], taps[j], False)
             for i in range(2):
                 out, even, odd = (
                     lowpass[channel, 2 * row + i],
@@ -172,51 +211,49 @@ def _analyse_rows(
                 )
                 for j in range(count):
                     out[2 * j], out[2 * j + 1] = even[j], odd[j]
-            for subband in range(6 * (n_filters - 1)):
-                # Mirror-image subbands are the sum and the difference of the same four trees.
-                pair = min(subband, 5 - subband)
+            for pair in range(3 * (n_filters - 1)):
                 quad = quads[int(pair < 2), int(pair > 0)]
-                sign = root_half if subband > 2 else -root_half
                 a, b, c, d = quad[0], quad[1], quad[2], quad[3]
-                real, imaginary = (
-                    details[subband, 0, channel, row],
-                    details[subband, -1, channel, row],
-                )
+                one, other = details[pair, 0, channel, row], details[5 - pair, 0, channel, row]
                 if details.shape[1] == 2:
-                    for j in range(len(real)):
-                        real[j] = root_half * a[j] + sign * d[j]
-                        imaginary[j] = root_half * b[j] - sign * c[j]
+                    one_imaginary = details[pair, 1, channel, row]
+                    other_imaginary = details[5 - pair, 1, channel, row]
+                    for j in range(len(one)):
+                        parts = _subbands(a[j], b[j], c[j], d[j], root_half)
+                        one[j], one_imaginary[j], other[j], other_imaginary[j] = parts
                 else:
-                    for j in range(len(real) // 2):
-                        real[2 * j] = root_half * a[j] + sign * d[j]
-                        real[2 * j + 1] = root_half * b[j] - sign * c[j]
+                    for j in range(len(one) // 2):
+                        parts = _subbands(a[j], b[j], c[j], d[j], root_half)
+                        one[2 * j], one[2 * j + 1], other[2 * j], other[2 * j + 1] = parts
 
 
 @kernel(allocates=True)
 def _synthesise(
     quads: np.ndarray, bank: Bank, runs: np.ndarray, hands: np.ndarray, plane: np.ndarray
 ) -> None:
-    taps, offsets, lengths, step = bank
+    taps, offsets, phases, step = bank
     height, width = quads.shape[2:]
-    n_phases, count = taps.shape[1], width // step
+    n_phases, half, count = len(taps), len(taps) // 2, width // step
     margin, dealt = (hands.shape[1] - count) // 2, hands.reshape(-1)
-    line, starts = np.empty(width, plane.dtype), np.empty(taps.shape[2], np.uint64)
-    phases = np.empty((n_phases, count), plane.dtype)
-    for row in range(len(plane)):
-        i = row % n_phases
+    lines, starts = np.empty((2, width), plane.dtype), np.empty(taps.shape[2], np.uint64)
+    parts = np.empty((2, n_phases, count), plane.dtype)  # two rows, each in its phases
+    for pair in range(len(plane) // 2):
+        block, i = divmod(pair, half)
         for across in range(2):
             for down in range(2):
-                _row_starts(starts, offsets[down, i], row // n_phases * step, height, width)
-                source = quads[down, across].reshape(-1)
-                _filter(line, source, starts, taps[down, i], lengths[down], down > 0)
-            _deal(line, hands, margin)
+                p, source = down * half + i, quads[down, across].reshape(-1)
+                _row_starts(starts, offsets[p], block * step, height, width)
+                _filter(lines[0], lines[1], source, starts, taps[p], down > 0)
+            for f in range(2):
+                _deal(lines[f], hands, margin)
+                for p in range(across * half, (across + 1) * half):
+                    first, second = parts[f, phases[p, 0]], parts[f, phases[p, 1]]
+                    _filter(first, second, dealt, runs[p], taps[p], across > 0)
+        for f in range(2):
+            row = plane[block * n_phases + phases[i, f]]
             for j in range(n_phases):
-                _filter(
-                    phases[j], dealt, runs[across, j], taps[across, j], lengths[across], across > 0
-                )
-        for j in range(n_phases):
-            for column in range(count):
-                plane[row, n_phases * column + j] = phases[j, column]
+                for column in range(count):
+                    row[n_phases * column + j] = parts[f, j, column]
 
 
 def _hands(bank: Bank, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -227,17 +264,15 @@ def _hands(bank: Bank, width: int) -> tuple[np.ndarray, np.ndarray]:
     return (hand * hands.shape[1] + margin + shift).astype(np.uint64), hands
 
 
-def analyse(
-    planes: np.ndarray, name: str, details: np.ndarray, n_jobs: int | None = None
-) -> np.ndarray:
-    """Filter with the named bank, fill ``details`` and return the lowpass planes.
+def analysis(planes: np.ndarray, name: str, details: np.ndarray) -> tuple[list[Job], np.ndarray]:
+    """Jobs that filter with the named bank and fill ``details``, and the lowpass that they fill.
 
-    The planes' sides are multiples of 2 for a first-level bank, and of 4 for a Q-shift bank.
+    The planes are contiguous and writable, and are not read until the jobs run.
+    Their sides are multiples of 2 for a first-level bank, and of 4 for a Q-shift bank.
     ``details`` is complex ``(6, n_channels, h, w)`` or real ``(6, 2, n_channels, h, w)``. It takes
     the top left nodes, and nodes beyond it cost no highpass filtering.
     """
     bank = load_bank(name, planes.dtype)
-    planes = np.require(planes, requirements=["C", "W"])
     n_channels, height, width = planes.shape
     n_rows, n_columns = height // bank.step, width // bank.step
     lowpass = np.empty((n_channels, 2 * n_rows, 2 * n_columns), planes.dtype)
@@ -246,15 +281,15 @@ def analyse(
     def analyse_rows(rows: slice) -> None:
         _analyse_rows(planes, bank, *_hands(bank, width), parts, lowpass, rows.start, rows.stop)
 
-    thread_map(analyse_rows, split(n_rows, -(-_NODES_PER_JOB // n_columns), 1), n_jobs)
-    return lowpass
+    strips = split(n_rows, -(-_NODES_PER_JOB // n_columns), 1)
+    return [partial(analyse_rows, rows) for rows in strips], lowpass
 
 
 def synthesise(details: np.ndarray, lowpass: np.ndarray, name: str) -> np.ndarray:
-    """Invert `analyse`, from complex details."""
+    """Invert `analysis`, from complex details."""
     bank = load_bank(name, lowpass.dtype, inverse=True)
     n_channels, height, width = lowpass.shape
-    gain = bank.taps.shape[1] // bank.step
+    gain = len(bank.taps) // bank.step
     planes = np.empty((n_channels, gain * height, gain * width), lowpass.dtype)
     quads = np.empty((2, 2, height, width), lowpass.dtype)
     # Seen as complex, a row holds two trees side by side.

@@ -5,12 +5,14 @@ and levels are listed finest first.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from .._grid.maps import grid_shape
 from .._grid.tiles import round_up
 from . import dtcwt, haar
+from .stages import Job, run_stages
 
 DEFAULT_LEVELS = 3
 
@@ -91,7 +93,9 @@ def complex_tree(
     for level, name in enumerate(_banks(wavelet, coarsest), 1):
         h, w = grid_shape((height, width), level) if level >= finest else (0, 0)
         details = np.empty((6, 2, n_channels, h, w), planes.dtype)
-        planes = dtcwt.analyse(planes, name, details)
+        jobs, planes = dtcwt.analysis(np.require(planes, requirements=["C", "W"]), name, details)
+        for job in jobs:
+            job()
         if level >= finest:
             yield details.reshape(6, 2 * n_channels, h, w), planes[:, : 2 * h, : 2 * w]
 
@@ -106,17 +110,32 @@ def decompose(
     dtype = np.dtype(np.float32 if np.can_cast(planes.dtype, np.float32) else np.float64)
     if wavelet == "haar":
         return haar.decompose(planes, n_levels, dtype, n_jobs)
-    planes, levels = np.asarray(planes, dtype), []
+    planes, levels = np.require(planes, dtype, ["C", "W"]), []
+    stages: list[list[Job]] = []
     for level, name in enumerate(_banks(wavelet, n_levels)):
         step = 4 if level else 2
-        padding = [(side % step // 2, (side % step + 1) // 2) for side in planes.shape[1:]]
-        if padding != [(0, 0), (0, 0)]:
-            planes = np.pad(planes, [(0, 0), *padding], mode="edge")
-        n_channels, height, width = planes.shape
+        n_channels, *sides = planes.shape
+        height, width = (round_up(side, step) for side in sides)
+        if [height, width] != sides:
+            padded = np.empty((n_channels, height, width), dtype)
+            stages.append([partial(_pad_into, padded, planes)])
+            planes = padded
         shape = (6, n_channels, height // step, width // step)
         levels.append(np.empty(shape, np.result_type(dtype, 1j)))
-        planes = dtcwt.analyse(planes, name, levels[-1], n_jobs)
+        jobs, planes = dtcwt.analysis(planes, name, levels[-1])
+        stages.append(jobs)
+    run_stages(stages, n_jobs)
     return levels, planes
+
+
+def _pad_into(out: np.ndarray, planes: np.ndarray) -> None:
+    """Repeat the edges to fill at most one sample on each side, the bottom and right first."""
+    _, height, width = planes.shape
+    top, left = (out.shape[1] - height) // 2, (out.shape[2] - width) // 2
+    rows = out[:, top : top + height]
+    rows[..., left : left + width] = planes
+    rows[..., :left], rows[..., left + width :] = planes[..., :1], planes[..., -1:]
+    out[:, :top], out[:, top + height :] = rows[:, :1], rows[:, -1:]
 
 
 def reconstruct(
