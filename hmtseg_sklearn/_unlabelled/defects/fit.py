@@ -25,7 +25,7 @@ AREA_PLANS = (
     AreaPlan(shares=True, n_blurs=2, sparsity=32, doubt=0.05, steepness=6.0, handicap=1.0),
 )
 # Lines of another value, then lines of another value or texture, each with its handicap.
-RULERS = {Ruler(1, 16, 10, 3): 2.8, Ruler(3, 16, 12, 2): 3.6}
+RULERS = {Ruler(1, 16, 10, 3): 3.4, Ruler(3, 16, 12, 2): 4.6}
 # Most textures have faint lines, which should count for little, and strong ones for much.
 LINE_WEIGHT = 2.0
 N_FOLDS, FOLD_SIDE = 3, 64

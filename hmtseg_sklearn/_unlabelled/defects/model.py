@@ -34,7 +34,7 @@ class Areas(NamedTuple):
     n_blurs: int  # of the features
     mixture: Mixture
     n_score_blurs: int = 2
-    blurred_share: float = 0.5  # of a distance, that is taken from those around it
+    blurred_share: float = 0.65  # of a distance, that is taken from those around it
 
     @property
     def reach(self) -> int:
