@@ -6,15 +6,14 @@ Vectors are ``(15, n_components, ...)``, with the nodes on the remaining axes.
 import numpy as np
 
 from .._compute.jit import kernel
-from .._compute.lanes import LANES, aligned, load, splat, store
+from .._compute.lanes import PAIR, aligned, load_pair, splat_pair, store
 from .._grid.tiles import round_up
 from .dictionary import SLOPES
 from .texture import greatest
 
 _MISFIT = 0.01  # of a node's energy: real edges are not quite the dictionary's
 _RINGING, _RINGING_WINDOW = 0.002, 5  # of the greatest energy among the nodes nearby
-_N_VALUES = 15
-_RUN = 4 * LANES  # nodes whose sums are in registers at once
+_RUN = 2 * PAIR  # nodes whose sums are in registers at once
 
 
 def node_energies(vectors: np.ndarray, whitener: np.ndarray) -> np.ndarray:
@@ -77,7 +76,7 @@ def _squared_projections(
     """
     out = aligned((len(axes) + 1, round_up(len(gains), _RUN)))
     out[0] = 0
-    run = aligned((vectors.shape[1], _N_VALUES, _RUN))
+    run = aligned((vectors.shape[1], len(vectors), _RUN))
     run[:] = 0
     _project(vectors, gains, axes, np.float32(-cost), run, out[1:])
     return out
@@ -95,21 +94,17 @@ def _project(
     for start in range(0, len(gains), _RUN):
         first = np.uint64(start)
         for component in range(len(run)):
-            for k in range(_N_VALUES):
+            for k in range(len(vectors)):
                 for j in range(np.uint64(min(_RUN, len(gains) - start))):
                     run[component, k, j] = vectors[k, component, first + j] * gains[first + j]
         for axis in range(len(axes)):
-            p = q = r = s = splat(base)
+            p = q = splat_pair(base)
             for component in range(len(run)):
-                a = b = c = d = splat(np.float32(0))
-                for k in range(_N_VALUES):
-                    weight = splat(axes[axis, k])
-                    a = a + weight * load(run, (component, k, 0))
-                    b = b + weight * load(run, (component, k, LANES))
-                    c = c + weight * load(run, (component, k, 2 * LANES))
-                    d = d + weight * load(run, (component, k, 3 * LANES))
-                p, q, r, s = p + a * a, q + b * b, r + c * c, s + d * d
+                a = b = splat_pair(np.float32(0))
+                for k in range(len(vectors)):
+                    weight = splat_pair(axes[axis, k])
+                    a = a + weight * load_pair(run, (component, k, 0))
+                    b = b + weight * load_pair(run, (component, k, PAIR))
+                p, q = p + a * a, q + b * b
             store(out, (axis, start), p)
-            store(out, (axis, start + LANES), q)
-            store(out, (axis, start + 2 * LANES), r)
-            store(out, (axis, start + 3 * LANES), s)
+            store(out, (axis, start + PAIR), q)

@@ -76,6 +76,12 @@ class GHMTContourExtractor(ImageTransformer):
     ----------
     n_channels_ : int
         Channels of the images seen in `fit`.
+    channel_names_ : tuple of str or None
+        Their channels' names, by which later images are matched. None unless
+        ``output="features"`` and `io.read_image` found names.
+    pixel_size_ : tuple of float or None
+        Their pixel size in metres, down and across, to which later images are resampled. None
+        unless ``output="features"`` and `io.read_image` found one.
 
     Examples
     --------
@@ -152,9 +158,10 @@ class GHMTContourExtractor(ImageTransformer):
 
         Returns
         -------
-        array or list
-            Sketches as an array for an array and a list for a list, segments always as a list,
-            or a table of shape ``(n, 4 + n_angles)``.
+        ndarray or list of ndarray
+            Float32 sketches, as an ``(n, H, W)`` array for an array and as a list for a list; or a
+            list of ``(n_segments, 5)`` arrays; or a table of shape ``(n, 4 + n_angles)``. An
+            image's result does not depend on the others.
         """
         batch = self._check_input(X)
         results = self._map(self._extract, batch)
@@ -222,7 +229,7 @@ class GHMTContourExtractor(ImageTransformer):
         segments : array of shape (n, 5)
             One of the results of `transform` when ``output="segments"``.
         shape : tuple of int
-            The image's shape.
+            The image's shape, ``(H, W)`` or ``(H, W, C)``.
         title : str or None, default=None
             The document's title, which is written as plain text.
 

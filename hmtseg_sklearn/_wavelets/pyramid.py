@@ -32,6 +32,23 @@ class Pyramid(Decomposed):
     n_jobs : int or None, default=None
         Threads that compute the coefficients.
 
+    Attributes
+    ----------
+    image : ndarray of shape (H, W) or (H, W, C)
+        The image, which edits to the coefficients leave as it is.
+    wavelet : str
+        The full name: ``"haar"`` or ``"dtcwt:BIORT:QSHIFT"``.
+    highpasses : list of ndarray of shape (h, w, n_subbands) or (h, w, n_subbands, C)
+        Each level's details, finest first. Level k has ``h = ceil(H / 2**k)``, and so for w. Haar
+        has three real subbands, and the DTCWT six complex ones.
+    lowpass : ndarray
+        What the coarsest level leaves: ``(h, w)`` for Haar and ``(2 * h, 2 * w)`` for the DTCWT,
+        then channels if any.
+    channel_names : tuple of str or None
+        The channels' names, if the image came from `io.read_image` with any.
+    pixel_size : tuple of float or None
+        Its pixel size in metres, down and across, if it came with one.
+
     Examples
     --------
     >>> import numpy as np
@@ -91,7 +108,7 @@ class Pyramid(Decomposed):
 
     @property
     def lowpass(self) -> np.ndarray:
-        """What the coarsest level leaves: ``(h, w)``, then channels if any."""
+        """What the coarsest level leaves: a sample for each node, or 2×2 for the DTCWT."""
         return self._kept()[1]
 
     @lowpass.setter
@@ -99,7 +116,13 @@ class Pyramid(Decomposed):
         self._coefficients = self.highpasses, np.asarray(lowpass)
 
     def pixels(self) -> np.ndarray:
-        """The image that the coefficients stand for: `image` itself unless they were edited."""
+        """The image that the coefficients stand for, which is what estimators read.
+
+        Returns
+        -------
+        ndarray of shape (H, W) or (H, W, C)
+            `image` itself unless the coefficients were edited, and then `reconstruct`'s result.
+        """
         if self._coefficients is None:
             return self.image
         # Edits in place leave no trace, and a second transform costs less than keeping a copy.
@@ -110,7 +133,18 @@ class Pyramid(Decomposed):
         return self.reconstruct()
 
     def reconstruct(self) -> np.ndarray:
-        """The inverse transform of the coefficients, as floats in the shape of `image`."""
+        """Invert the transform, whether or not the coefficients were edited.
+
+        Returns
+        -------
+        ndarray of shape (H, W) or (H, W, C)
+            Floats in the precision of `lowpass`, with NaN where pixels were missing.
+
+        Raises
+        ------
+        ValueError
+            If an edit changed the number or the shapes of the coefficients' arrays.
+        """
         highpasses, lowpass = self._coefficients or self._analyse()
         self._check_shapes(highpasses, lowpass)
         real = np.result_type(lowpass.real, np.float32)

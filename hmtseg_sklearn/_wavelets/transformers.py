@@ -52,10 +52,28 @@ class ImageTransformer(TransformerMixin, ImageEstimator):
         Returns
         -------
         self
+            The fitted transformer.
         """
         self._check_parameters()
         self._fit(check_images(X))
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit on images, and transform them.
+
+        Parameters
+        ----------
+        X : array of shape (n, H, W) or (n, H, W, C), or list of images
+            The images, of any sizes.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray or list
+            What `transform` gives: one result, or one row of a table, for each image.
+        """
+        return super().fit_transform(X, y)
 
     def _fit(self, batch: Batch) -> None:
         self.n_channels_ = batch.n_channels
@@ -81,7 +99,8 @@ class ImageTransformer(TransformerMixin, ImageEstimator):
 
         Returns
         -------
-        ndarray of str
+        ndarray of str, of shape (n_features,)
+            The names, in the order of the columns.
         """
         check_is_fitted(self)
         return np.asarray(self._feature_names(), dtype=object)
@@ -97,6 +116,7 @@ class ImageTransformer(TransformerMixin, ImageEstimator):
         Returns
         -------
         self
+            The transformer.
         """
         # A pipeline calls this on every step, so it must exist whatever `output` is.
         inspect.unwrap(TransformerMixin.set_output)(self, transform=transform)
@@ -151,7 +171,8 @@ class _WaveletTransformer(ImageTransformer):
         Returns
         -------
         ndarray of shape (n, n_features), or list of Pyramid
-            As ``output`` says. An image with no pixel present gets a row of NaN.
+            As ``output`` says. For each channel, the table has two columns for each subband of
+            each level and two for the lowpass. An image with no pixel present gets a row of NaN.
         """
         batch = self._check_input(X)
         if self.output == "features":
@@ -179,7 +200,7 @@ class _WaveletTransformer(ImageTransformer):
 
         Returns
         -------
-        list of ndarray
+        list of ndarray of shape (H, W) or (H, W, C)
             Floating-point images, with NaN where pixels were missing.
         """
         check_is_fitted(self)
@@ -217,8 +238,15 @@ class HaarTransformer(_WaveletTransformer):
     ----------
     n_channels_ : int
         Channels of the images seen in `fit`.
-    units_ : tuple or None
-        How large their values were, and whether they were whole. None for pyramids.
+    channel_names_ : tuple of str or None
+        Their channels' names, by which later images are matched. None unless
+        ``output="features"`` and `io.read_image` found names.
+    pixel_size_ : tuple of float or None
+        Their pixel size in metres, down and across, to which later images are resampled. None
+        unless ``output="features"`` and `io.read_image` found one.
+    units_ : tuple of (ndarray of shape (1,), bool), or None
+        For ``check_range``: the 99th percentile of their absolute values, and whether all were
+        whole numbers. None for pyramids.
 
     Examples
     --------
@@ -271,8 +299,15 @@ class DTCWTTransformer(_WaveletTransformer):
     ----------
     n_channels_ : int
         Channels of the images seen in `fit`.
-    units_ : tuple or None
-        How large their values were, and whether they were whole. None for pyramids.
+    channel_names_ : tuple of str or None
+        Their channels' names, by which later images are matched. None unless
+        ``output="features"`` and `io.read_image` found names.
+    pixel_size_ : tuple of float or None
+        Their pixel size in metres, down and across, to which later images are resampled. None
+        unless ``output="features"`` and `io.read_image` found one.
+    units_ : tuple of (ndarray of shape (1,), bool), or None
+        For ``check_range``: the 99th percentile of their absolute values, and whether all were
+        whole numbers. None for pyramids.
 
     Examples
     --------
