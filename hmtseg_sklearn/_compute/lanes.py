@@ -112,6 +112,20 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring ``array[index]`` into the cache. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        place = builder.bitcast(_pointer(context, builder, signature, arguments, vector), byte)
+        builder.call(function, [place, flag(0), flag(3), flag(1)])  # to read, to keep, as data
+
+    return types.void(array, index), generate
+
+
+@intrinsic
 def minimum(_: Any, first: Any, second: Any) -> Any:
     return first(first, first), lambda c, b, s, a: b.select(b.fcmp_ordered("<", *a), *a)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._compute.jit import kernel
-from ..._compute.lanes import LANES, aligned, load, minimum, splat, splice, store
+from ..._compute.lanes import LANES, aligned, load, minimum, prefetch, splat, splice, store
 
 f32 = np.float32
 u64 = np.uint64  # an unsigned index is not checked for being negative
@@ -36,7 +36,8 @@ def _shear(grid: np.ndarray, sheared: np.ndarray, undo: bool) -> None:
 
 
 @kernel(inline=True)
-def _send(messages: np.ndarray, at: int, share: Any, least: Any, cap: Any, count: int) -> None:
+def _send(messages: np.ndarray, at: int, share: Any, least: Any, cap: Any, count: int, ahead: int) -> None:
+    prefetch(messages, (at + ahead,))
     old = load(messages, (at,))
     store(messages, (at,), splice(count, minimum(share - old - least, cap), old))
 
@@ -101,10 +102,10 @@ def _sweep(
             c3 = splat(caps[3]) * load(inside, (on3, 0, row + sign))
             for k in range(n_classes):
                 at, share = 4 * k * rows + row, load(shares, (k, 0))
-                _send(messages, o0 + at, share, l0, c0, stop - row)
-                _send(messages, o1 + at, share, l1, c1, stop - row)
-                _send(messages, o2 + at, share, l2, c2, stop - row)
-                _send(messages, o3 + at, share, l3, c3, stop - row)
+                _send(messages, o0 + at, share, l0, c0, stop - row, sign * size)
+                _send(messages, o1 + at, share, l1, c1, stop - row, sign * size)
+                _send(messages, o2 + at, share, l2, c2, stop - row, sign * size)
+                _send(messages, o3 + at, share, l3, c3, stop - row, sign * size)
 
 
 def _sheared(grid: np.ndarray) -> np.ndarray:
