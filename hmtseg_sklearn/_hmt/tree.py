@@ -79,7 +79,7 @@ def _rescale(
                 line[x] = nodes[tree, 0, row, x]
             for state in range(1, n_states):
                 for x in range(width):
-                    line[x] = max(line[x], nodes[tree, state, row, x])
+                    line[x] = max(line[x], nodes[tree, state, row, x]) + f32(0)
             for state in range(n_states):
                 for x in range(width):
                     nodes[tree, state, row, x] = _exp(nodes[tree, state, row, x] - line[x])

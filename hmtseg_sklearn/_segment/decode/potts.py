@@ -36,10 +36,14 @@ def _shear(grid: np.ndarray, sheared: np.ndarray, undo: bool) -> None:
 
 
 @kernel(inline=True)
-def _send(messages: np.ndarray, at: int, share: Any, least: Any, cap: Any, count: int, ahead: int) -> None:
+def _send(
+    messages: np.ndarray, at: int, share: Any, least: Any, cap: Any, kept: Any, ahead: int
+) -> None:
+    """``kept`` is 1 in the lanes past the front's end. A masked store would take twice as long."""
     prefetch(messages, (at + ahead,))
     old = load(messages, (at,))
-    store(messages, (at,), splice(count, minimum(share - old - least, cap), old))
+    new = minimum(share - old - least, cap)
+    store(messages, (at,), (splat(1) - kept) * new + kept * old)
 
 
 @kernel()
@@ -100,12 +104,13 @@ def _sweep(
             c1 = splat(caps[1]) * load(inside, (on1, 0, row + sign))
             c2 = splat(caps[2]) * load(inside, (on2, 0, row + sign))
             c3 = splat(caps[3]) * load(inside, (on3, 0, row + sign))
+            kept = splice(stop - row, splat(0), splat(1))
             for k in range(n_classes):
                 at, share = 4 * k * rows + row, load(shares, (k, 0))
-                _send(messages, o0 + at, share, l0, c0, stop - row, sign * size)
-                _send(messages, o1 + at, share, l1, c1, stop - row, sign * size)
-                _send(messages, o2 + at, share, l2, c2, stop - row, sign * size)
-                _send(messages, o3 + at, share, l3, c3, stop - row, sign * size)
+                _send(messages, o0 + at, share, l0, c0, kept, sign * size)
+                _send(messages, o1 + at, share, l1, c1, kept, sign * size)
+                _send(messages, o2 + at, share, l2, c2, kept, sign * size)
+                _send(messages, o3 + at, share, l3, c3, kept, sign * size)
 
 
 def _sheared(grid: np.ndarray) -> np.ndarray:

@@ -91,9 +91,9 @@ def _enlarged(line: np.ndarray, at: int) -> Any:
 @kernel(inline=True)
 def _dense(work: np.ndarray, at: int, n_inputs: int, layer: np.ndarray, n_units: int) -> None:
     """Rectify the pairs from ``work[at]`` on, and write a layer's sums after them."""
-    to = at + n_inputs * PAIR
+    to, zero = at + n_inputs * PAIR, splat_pair(0)
     for place in range(at, to, PAIR):
-        store(work, (place,), maximum(load_pair(work, (place,)), splat_pair(0)))
+        store(work, (place,), maximum(load_pair(work, (place,)), zero) + zero)
     for unit in range(0, n_units, BLOCK):
         w = u64(unit * (n_inputs + 1))
         a, b = splat_pair(layer[w]), splat_pair(layer[w + u64(1)])

@@ -70,7 +70,7 @@ def _find_gradient(
             add_product(left, (weights, w + j, n_out), (units, to + j, n_out), BATCH, n_in)
         if layer < len(widths) - 2:
             for j in range(len(out)):
-                out[j] = max(out[j], f32(0))
+                out[j] = max(out[j], f32(0)) + f32(0)
         w, at = w + (n_in + 1) * n_out, to
 
     for i in range(BATCH):
@@ -109,7 +109,7 @@ def _find_gradient(
             left = errors, to, n_out, 1
             add_product(left, (transposed, j, n_in), (errors, at + j, n_in), BATCH, n_out)
         for j in range(len(own)):
-            own[j] = own[j] if active[j] > 0 else f32(0)
+            own[j] *= f32(active[j] > 0)
 
 
 @kernel("contract")
