@@ -60,7 +60,8 @@ class Settings(NamedTuple):
 
 
 def _tiled(array: np.ndarray, side: int) -> np.ndarray:
-    return array[np.arange(side) % array.shape[0]][:, np.arange(side) % array.shape[1]]
+    rows, columns = (np.arange(side) % n for n in array.shape[:2])
+    return array.take(rows, axis=0).take(columns, axis=1)
 
 
 def _peer_task(settings: Settings, kind: str) -> Task:

@@ -37,7 +37,8 @@ def mosaic(patches: list[np.ndarray], side: int, seed: int = 0) -> tuple[np.ndar
         patches, shape=(small, small), n_regions=n_regions, random_state=seed
     )
     places = np.arange(side) % small
-    return image[places][:, places], truth.astype(np.int8)[places][:, places]
+    image, truth = (x.take(places, 0).take(places, 1) for x in (image, truth.astype(np.int8)))
+    return image, truth
 
 
 def generate(side: int, n_classes: int, n_channels: int = 1, labels: str = "patches") -> Task:

@@ -33,7 +33,7 @@ class _Cache(FunctionCache):
 
 def _plain(kind: Any) -> Any:
     if isinstance(kind, types.BaseAnonymousTuple):
-        return types.BaseTuple.from_types(list(map(_plain, kind)))
+        return types.BaseTuple.from_types(list(map(_plain, kind.types)))
     return types.unliteral(kind)
 
 

@@ -14,44 +14,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compute.elementary import exp, log
 from .._compute.jit import kernel
 
 MIN_PROBABILITY = 1e-8
 
 f32 = np.float32
-_LOG_2 = f32(np.log(2))
-_LOG_2_E = f32(1 / np.log(2))
-_LEAST_EXPONENT = f32(-50)  # far below MIN_PROBABILITY times the precision, and never subnormal
-_ROUNDER = f32(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
-_SQRT_HALF_BITS = f32(np.sqrt(0.5)).view(np.int32)
 
 
 class Posteriors(NamedTuple):
     states: list[np.ndarray]  # P(state | all data), shaped like the emissions
     pair_counts: np.ndarray  # expected parent-child pairs, shaped like the transitions
     log_likelihood: float
-
-
-# The C library's exp and log are scalar calls, five times slower than these in a loop.
-@kernel("contract", inline=True)
-def _exp(x: np.float32) -> np.float32:
-    x = max(x, _LEAST_EXPONENT)
-    shifted = x * _LOG_2_E + _ROUNDER
-    r = x - (shifted - _ROUNDER) * _LOG_2
-    tail = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
-    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * tail)))
-    return series * np.int32((f32(shifted).view(np.int32) + 127) << 23).view(np.float32)
-
-
-@kernel("contract", inline=True)
-def _log(x: np.float32) -> np.float32:
-    bits = f32(x).view(np.int32)
-    exponent = np.int32(bits - _SQRT_HALF_BITS) >> 23
-    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
-    t = (mantissa - f32(1)) / (mantissa + f32(1))
-    u = t * t
-    series = t * (f32(2) + u * (f32(2 / 3) + u * (f32(2 / 5) + u * f32(2 / 7))))
-    return f32(np.int32(exponent)) * _LOG_2 + series
 
 
 @kernel("contract", inline=True)
@@ -82,12 +56,12 @@ def _rescale(
                     line[x] = max(line[x], nodes[tree, state, row, x]) + f32(0)
             for state in range(n_states):
                 for x in range(width):
-                    nodes[tree, state, row, x] = _exp(nodes[tree, state, row, x] - line[x])
+                    nodes[tree, state, row, x] = exp(nodes[tree, state, row, x] - line[x])
             for x in range(width):
                 log_scales[tree, row, x] += line[x]
             _mix(weights[tree], nodes[tree], row, line)
             for x in range(width):
-                line[x] = _log(line[x]) + log_scales[tree, row, x]
+                line[x] = log(line[x]) + log_scales[tree, row, x]
 
 
 @kernel("contract")
@@ -109,7 +83,7 @@ def _send_up(
                 _mix(transitions[tree, state], betas[tree], 2 * row + 1, bottom)
                 for x in range(width):
                     product = (top[2 * x] * top[2 * x + 1]) * (bottom[2 * x] * bottom[2 * x + 1])
-                    parents[tree, state, row, x] += _log(product)
+                    parents[tree, state, row, x] += log(product)
             above, below = log_scales[tree, 2 * row], log_scales[tree, 2 * row + 1]
             for x in range(width):
                 total = (above[2 * x] + above[2 * x + 1]) + (below[2 * x] + below[2 * x + 1])

@@ -223,9 +223,10 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
             to_model_grid(c, x.shape) for c, x in zip(targets.codes, batch.images, strict=True)
         ]
         depths, usual = training_depths(batch, self.spacing, self.ndim)
+        names = (legend or {}).get("names") or {}
         plan = Plan(
             tree_settings(template),
-            [f"Class {label!r}" for label in targets.classes.tolist()],
+            [f"Class {names.get(label, label)!r}" for label in targets.classes.tolist()],
             int(self.coarse_scale),
             self.evidence if self.fusion == "boundary" else "raw",
             bool(self.augment),
@@ -242,10 +243,10 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
             memory = None
             if self.warm_start:
                 settings = self.random_state, acquisition, batch.wavelet, batch.n_levels
-                memory = fit_warm(getattr(self, "_memory", None), settings, *job)
+                memory = fit_warm(getattr(self, "_memory_", None), settings, *job)
             model, fits, recall, *_ = memory.trained if memory else fit_model(*job)
 
-        self._memory = memory
+        self._memory_ = memory
         self.estimators_ = [
             set_fitted(
                 clone(template), fit.turned[0], fits.channels, fits.layout, acquisition, name
@@ -382,7 +383,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         return current_model(self).halo
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {key: value for key, value in super().__getstate__().items() if key != "_memory"}
+        state = {key: value for key, value in super().__getstate__().items() if key != "_memory_"}
         return state | {"model_": to_records(self.model_)} if "model_" in state else state
 
     def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:

@@ -54,7 +54,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "variants": (
         Variants,
         "moments noise_moments noise_covariance noises allowed sharpening softening threshold "
-        "most_gain n_screened",
+        "usual_gain most_gain n_screened",
     ),
     "novelty": (Novelty, "rivals means whiteners midpoint slope limit leniency flattening"),
     "exposure": (

@@ -137,11 +137,11 @@ def refuse_volumes(X: Any, y: Any) -> None:
     if (
         isinstance(X, Sequence | np.ndarray)
         and isinstance(y, Sequence | np.ndarray)
-        and getattr(y, "ndim", 1)
-        and getattr(X, "ndim", 1)
+        and getattr(y, "shape", True)
+        and getattr(X, "shape", True)
     ):
         for index, (image, mask) in enumerate(zip(X, y, strict=False)):
-            shape = getattr(mask, "shape", ())
+            shape: tuple[int, ...] = getattr(mask, "shape", ())
             plain = isinstance(image, np.ndarray) and len(shape) == 3
             if plain and image.shape[:3] == shape and shape[2] > 4:
                 raise ValueError(

@@ -37,6 +37,7 @@ class Variants:
     sharpening: int  # the filter that shows an image to be sharper than the training images
     softening: np.ndarray  # the taps that such an image is put through
     threshold: float = 0.02  # nats a coefficient that a variant must gain
+    usual_gain: float = 0.0  # and before that, what the training images themselves would
     most_gain: float = 1.0  # that any one cell can add to that
     n_screened: int = 12  # cells
 
@@ -129,7 +130,7 @@ class Variants:
         best = climb(climb(Variant(), range(0)), range(len(self.moments)))
         if best.noise:
             best = max(best, climb(Variant(), range(len(self.moments))), key=gain)
-        if gain(best) <= self.threshold:
+        if gain(best) <= self.usual_gain + self.threshold:
             return Variant(), 0.0
         # Classes that differ in fineness are told apart only if the blur is about right.
         others = sorted(
@@ -137,4 +138,4 @@ class Variants:
         )
         mixed = max((best._replace(halfway=x.filter) for x in others[-3:]), key=gain, default=best)
         best = mixed if gain(mixed) > gain(best) + self.threshold / 3 else best
-        return best, gain(best)
+        return best, gain(best) - self.usual_gain

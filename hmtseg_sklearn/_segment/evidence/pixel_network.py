@@ -187,35 +187,35 @@ def evaluate(
     )
     n_pairs = max(map(len, perceptron.level_weights)) + n_units + len(perceptron.second_biases)
 
-    def run(level: int, start: int, stop: int, work: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        """The costs on some rows of the finest level, or the sums on those of another."""
-        n_rows, width = grid_shape(pyramid.shape, level)
-        # An odd number of cache lines keeps the units' rows from evicting each other.
-        shape = stop - start, n_units, round_up(width + PAIR + 2, 32) + 16
-        out = aligned(
-            (n_classes, stop - start, round_up(width, PAIR)) if level == finest else shape
-        )
-        if level > len(levels):
-            out[...] = perceptron.first_biases[:, None]
-            return out
-        features = levels[level - 1] if level else pyramid.finest_rows(start, stop)
-        first = max((start - 1) // 2, 0)
-        coarser = run(level + 1, first, min(stop // 2 + 1, -(-n_rows // 2)), work)
-        flat = features.reshape(-1)[start * width * (level > 0) :]
-        strip = _Strip(
-            flat, features[0].size, width, weights[level - finest], start, stop, coarser, first
-        )
-        _run_rows(strip, layers, float(cap) * (level == finest), *work, out)
-        return out
-
     height, width = grid_shape(pyramid.shape, finest)
     out = np.empty((n_classes, height, width), f32)
     n_rows = max(STRIP_PIXELS // width // 16 * 16, 16)
 
-    def finish(start: int) -> None:
-        stop = min(start + n_rows, height)
+    def finish(top: int) -> None:
         work = aligned(((n_pairs + n_classes + BLOCK) * PAIR,)), aligned((n_units * LINE,))
-        out[:, start:stop] = run(finest, start, stop, work)[:, :, :width]
+        spans = [(top, min(top + n_rows, height))]  # the rows that each level must give
+        for level in range(finest + 1, len(levels) + 2):
+            last = grid_shape(pyramid.shape, level)[0]
+            spans.append((max((spans[-1][0] - 1) // 2, 0), min(spans[-1][1] // 2 + 1, last)))
+        for level, (start, stop) in reversed(list(enumerate(spans, finest))):
+            side = grid_shape(pyramid.shape, level)[1]
+            # An odd number of cache lines keeps the units' rows from evicting each other.
+            shape = stop - start, n_units, round_up(side + PAIR + 2, 32) + 16
+            made = aligned(
+                shape if level > finest else (n_classes, stop - start, round_up(side, PAIR))
+            )
+            if level > len(levels):
+                made[...] = perceptron.first_biases[:, None]
+                coarser = made, start
+                continue
+            features = levels[level - 1] if level else pyramid.finest_rows(start, stop)
+            flat = features.reshape(-1)[start * side * (level > 0) :]
+            strip = _Strip(
+                flat, features[0].size, side, weights[level - finest], start, stop, *coarser
+            )
+            _run_rows(strip, layers, float(cap) * (level == finest), *work, made)
+            coarser = made, start
+        out[:, start:stop] = made[:, :, :width]
 
     thread_map(finish, range(0, height, n_rows), n_threads)
     return out

@@ -7,6 +7,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from ..._compute.elementary import log
+from ..._compute.jit import kernel
 from ..._compute.threads import lazy
 from ..._grid.maps import block_means, blur, rescale
 from ..._grid.planes import Channels
@@ -151,9 +153,20 @@ def soften(log_likelihoods: np.ndarray, weight: float, softening: float) -> np.n
 
     Damping it so keeps any one node from outvoting a region.
     """
-    costs = log_likelihoods.max(axis=0) - log_likelihoods
-    costs *= 1 / softening
-    costs += 1
-    np.log(costs, out=costs)
-    costs *= softening * weight
+    costs = np.array(log_likelihoods, np.float32, order="C")
+    flat = costs.reshape(len(costs), -1)
+    _soften(flat, np.float32(weight), np.float32(softening), np.empty(flat.shape[1], np.float32))
     return costs
+
+
+@kernel("contract")
+def _soften(values: np.ndarray, weight: float, softening: float, best: np.ndarray) -> None:
+    for k in range(len(values)):
+        for x in range(len(best)):
+            best[x] = (max(best[x], values[k, x]) if k else values[k, x]) + np.float32(0)
+    slope = np.float32(1) / softening
+    for k in range(len(values)):
+        for x in range(len(best)):
+            values[k, x] = (
+                log((best[x] - values[k, x]) * slope + np.float32(1)) * softening * weight
+            )

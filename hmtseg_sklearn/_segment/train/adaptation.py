@@ -1,6 +1,8 @@
 """Fitting the parts of a model that judge each image."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -8,9 +10,11 @@ from ..._grid.planes import to_planes
 from ..._hmt.em import moments_under
 from ..._hmt.emissions import Layout
 from ..._hmt.samples import Region, find_cells, sample_strip
-from ..adapt.cells import CELL, CORE, Cores, read_cells, read_cores, side_by_side
+from ..adapt.cells import CELL, CORE, Cores, cell_corners, read_cells, read_cores, side_by_side
+from ..adapt.conditions import N_JUDGED
 from ..adapt.novelty import N_COLOURS, Novelty, class_levels, describe
 from ..adapt.variants import Variants
+from ..evidence.view import Textures
 from ..model import Model
 from .blends import TREES
 from .degrade import N_BLURS, SHARPENING, SOFTENING, filters
@@ -75,7 +79,24 @@ def fit_variants(
     # a sharpened or compressed image would stand in for too much else.
     allowed = np.tile(noises == 0, (len(changes), 1))
     allowed[0], allowed[1 : N_BLURS + 1] = True, noises >= 0
-    return Variants(moments, noise[..., *lower], covariance, noises, allowed, SHARPENING, SOFTENING)
+    variants = Variants(
+        moments, noise[..., *lower], covariance, noises, allowed, SHARPENING, SOFTENING
+    )
+    return replace(variants, usual_gain=old.usual_gain) if old else variants
+
+
+def with_usual_gain(
+    variants: Variants, textures: Textures, images: Sequence[np.ndarray]
+) -> Variants:
+    """Trees that fit their own images loosely must not take those for changed ones."""
+    all_corners = [(x, corners) for x in images if len(corners := cell_corners(x.shape))]
+    all_corners = all_corners[:: len(all_corners) // N_JUDGED + 1]
+    if not all_corners:
+        return variants
+    cells = [read_cells(x, corners[: N_JUDGED // len(all_corners)]) for x, corners in all_corners]
+    mixed = np.array([cell for turn in zip_longest(*cells) for cell in turn if cell is not None])
+    cores = read_cores(*to_planes(side_by_side(mixed), textures.channels), textures.layout)
+    return replace(variants, usual_gain=variants.choose(cores, textures)[1])
 
 
 def _noise_moments(layout: Layout, covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -15,7 +15,7 @@ from ..decode.decoder import Decoder
 from ..evidence.depth import Depth
 from ..evidence.likelihood import RawLikelihood
 from ..model import Model, Term
-from .adaptation import fit_novelty, fit_variants
+from .adaptation import fit_novelty, fit_variants, with_usual_gain
 from .balance import Balanced, balance
 from .blends import TREES, Evidence
 from .exposure import fit_exposure
@@ -85,7 +85,9 @@ def fit_model(
         model = replace(model, terms=terms) if plan.evidence == "raw" else model
     if plan.adapt:
         exposure = fit_exposure(data.images, samples, channels, rng)
-        model = replace(model, adaptation=Adaptation(exposure, fit_variants(plan, fits, rng)))
+        if variants := fit_variants(plan, fits, rng):
+            variants = with_usual_gain(variants, model.textures, data.images)
+        model = replace(model, adaptation=Adaptation(exposure, variants))
     # The paper's method has no notion of novelty, and its probabilities stay those of equation 17.
     if plan.adapt or plan.evidence != "raw":
         novelty = fit_novelty(plan, fits, model, rng)

@@ -125,7 +125,9 @@ def train_pixel_networks(
     drawn = _draw(plan, split, channels, filters, with_context, True, rng)
     seconds = fit(drawn, SECOND_STEPS, SECOND_NOISE, shares)
     sharpness = _sharpness([fitted.held for fitted in seconds])
-    lessons = Lessons(*seconds[-1][3:], log_shares[0] / sharpness, 1 - amount)
+    lessons = Lessons(
+        seconds[-1].samples, seconds[-1].recipe, log_shares[0] / sharpness, 1 - amount
+    )
     return (
         [
             replace(

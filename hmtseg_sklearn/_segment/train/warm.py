@@ -58,13 +58,8 @@ def fit_warm(
     wholes = [codes.flat[0] if whole else None for codes, whole in pairs]
     labels = Labels.of([np.empty((0, 0), int) if whole else codes for codes, whole in pairs])
     digests = list(map(digest, batch.images))
-    job = (
-        settings,
-        plan._replace(n_jobs=1, verbose=False, decoding=None),
-        list(depths),
-        wholes,
-        digests,
-    )
+    asked = plan._replace(names=[], n_jobs=1, verbose=False, decoding=None)
+    job = settings, asked, targets.classes.tolist(), list(depths), wholes, digests
     if memory and memory.job == job:
         added, erased = labels.without(memory.last), memory.last.without(labels)
         if not any(map(len, added.keys + erased.keys)):
