@@ -15,7 +15,7 @@ from .._compute.jit import kernel
 WINDOW = 9  # nodes
 
 _QUIET = 0.1  # keeps the logarithms of flat places finite
-_MOST_TEXTURE = 16  # for each pixel of a block, against its least squared slope
+_MOST_TEXTURE = 32  # for each pixel of a block, against its least squared slope
 _CROWDED = 0.25  # of the greatest energy nearby: a typical node with so much sees several edges
 
 
