@@ -73,6 +73,19 @@ def test_thin_lines_are_found_at_their_width(width):
     assert labels.sum() == pytest.approx(truth.sum(), rel=0.3)
 
 
+@pytest.mark.parametrize("softness", [0, 1])
+def test_strokes_inside_plain_discs_give_their_true_area(softness):
+    rows, columns = np.indices((192, 192)) % 96 - 48
+    truth = (np.hypot(rows, columns) < np.kron([[14, 20], [26, 32]], np.ones((96, 96)))).astype(int)
+    images = np.random.default_rng(0).normal(
+        ndimage.gaussian_filter(80.0 * truth, softness), 12, (2, 192, 192)
+    )
+    model = Segmenter().fit(images[:1], [make_scribbles(truth, random_state=0)])
+    [result] = model.segment(images[1:])
+    assert result.labels.sum() == pytest.approx(truth.sum(), rel=0.02)
+    assert result.image_novelty < 0.2
+
+
 def test_a_few_dozen_single_pixels_a_class():
     rng = np.random.default_rng(0)
     colours = np.array([[150, 90, 90], [90, 150, 90], [100, 100, 160]])

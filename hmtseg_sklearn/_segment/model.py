@@ -12,6 +12,7 @@ from .._grid.maps import block_means, column, grid_shape
 from .._grid.tiles import round_up
 from .adapt.cells import CELL, side_by_side
 from .adapt.conditions import Adaptation, Conditions
+from .adapt.novelty import NOVEL
 from .adapt.variants import Variant
 from .decode.decoder import Decoder
 from .decode.fusion import Detail, Fusion
@@ -78,11 +79,16 @@ class Model:
         """Those of an image, from its sample of cells."""
         adaptation, cells = self.adaptation, cells[~np.isnan(cells).all(axis=(1, 2, 3))]
         found = adaptation.conditions(cells, self.textures) if len(cells) else Conditions()
-        if not found.changed or (code := self._sole_class(cells, found)) is None:
+        if not found.changed:
             return found
-        # One class alone can be made to look like another, so that takes more than a better fit.
+        code = self._sole_class(cells, found)
+        if code is None and not found.novelty > NOVEL:
+            return found
         plain = adaptation.unchanged().conditions(cells, self.textures)
-        if self._sole_class(cells, plain) in (None, code):
+        if plain.novelty < NOVEL < found.novelty:  # the change explains nothing
+            return plain
+        # One class alone can be made to look like another, so that takes more than a better fit.
+        if code is None or self._sole_class(cells, plain) in (None, code):
             return found
         return found if plain.novelty > found.novelty + adaptation.surprise else plain
 

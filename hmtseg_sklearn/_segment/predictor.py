@@ -24,6 +24,7 @@ from .._validation.targets import check_known
 from .._validation.warnings import NoveltyWarning
 from .._validation.wording import image_name, setting
 from . import tiling
+from .adapt.novelty import NOVEL
 from .format import from_records
 from .model import Model
 from .spacing import check_spacing, depths_of, spaced
@@ -152,7 +153,7 @@ def _move_to_input_grid(
 
 
 def warn_if_novel(novelty: float, name: str) -> None:
-    if novelty > 0.5:
+    if novelty > NOVEL:
         message = (
             f"{name} is mostly unlike every class (novelty {novelty:.2f}), so its "
             "labels cannot be trusted. Label some of it, and fit again."

@@ -17,6 +17,7 @@ from ..._grid.windows import squares
 from ..evidence.view import Textures, View
 from .cells import CELL, CORE, Cores, read_cores
 
+NOVEL = 0.5  # an image with more novelty is mostly unlike every class
 FAINT = 0.01  # added to an energy before its log is taken
 N_COLOURS = 3
 BATCH = 256  # cells

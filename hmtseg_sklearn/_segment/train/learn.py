@@ -52,7 +52,8 @@ def learn_evidence(
     lead = head_start(windows)
     # Labels that all blends get right cannot show that thin parts would be lost or thickened.
     # Nor do they show a boundary's drift, where the pixels' own values could place it exactly.
-    thinness = max(ramp(1 - widths.min(), *THIN), ramp(_distinctness(fits), *DISTINCT))
+    distinct = ramp(_distinctness(fits), *DISTINCT)
+    thinness = max(ramp(1 - widths.min(), *THIN), distinct)
     enough = lead * (1 - thinness) * (plan.evidence == "auto")
     even = np.full(plan.n_classes, 1 / plan.n_classes)
     costs = [cost_map.costs for cost_map in state.maps]
@@ -73,7 +74,7 @@ def learn_evidence(
         return Learned(trees, TREES, 0.0)
 
     others = [_trees_without(plan, fits, split, fold, rng) for fold in split.folds[1:-1]]
-    edged = label_edges(plan, split, trees.textures, rng)
+    edged = label_edges(plan, split, trees.textures, rng, distinct)
     pixels, shares, lessons = train_pixel_networks(plan, edged, fits.channels, filters, rng)
     blocks: Sequence = [None] * len(pixels)
     if amount > PLENTY:
