@@ -99,7 +99,7 @@ class UnlabelledEstimator(ImageEstimator):
         """A bare volume would pass for an image of many channels."""
         listed = isinstance(X, Sequence) or (isinstance(X, np.ndarray) and X.ndim > 0)
         for index, image in enumerate(X if listed else ()):
-            shape = getattr(image, "shape", ())
+            shape: tuple[int, ...] = getattr(image, "shape", ())
             deep = len(shape) == 3 and shape[2] > MOST_BANDS and shape[2] >= min(shape[:2])
             if deep or len(shape) > 3:
                 raise ValueError(

@@ -125,7 +125,9 @@ def fit_descriptor(
 ) -> Descriptor:
     """Fit to ``(n_components, H, W)`` planes, at the pixels that the ``(H, W)`` masks pick."""
     places = list(_draw_places(usable, rng))
-    values = np.hstack([x[:, *place] for x, place in zip(all_planes, places, strict=True)])
+    values = np.hstack(
+        [x[:, rows, columns] for x, (rows, columns) in zip(all_planes, places, strict=True)]
+    )
     spreads = values.clip(*np.quantile(values, [0.005, 0.995], axis=1)[..., None]).std(axis=1)
     # Planes are in steps between neighbours, so this floor matters only to flat ones.
     spreads = np.maximum(spreads, 0.1)
@@ -134,7 +136,8 @@ def fit_descriptor(
         for component, n_bins in zip(range(len(spreads)), N_BINS, strict=False)
         for centre in np.linspace(-BIN_RANGE, BIN_RANGE, n_bins)
     ]
-    descriptor = Descriptor((), spreads, *map(np.array, zip(*bins, strict=True)))
+    components, centres, widths = map(np.array, zip(*bins, strict=True))
+    descriptor = Descriptor((), spreads, components, centres, widths)
 
     pyramids, filter_sets = [_pyramid(descriptor.standardise(x), N_LEVELS) for x in all_planes], []
     for level, component in np.ndindex(N_LEVELS, min(len(spreads), N_FILTERED)):

@@ -53,7 +53,7 @@ def _present_part(image: np.ndarray) -> tuple[np.ndarray, float]:
     spans = (np.flatnonzero(~missing.all(axis=axis))[[0, -1]] * step for axis in (1, 0))
     # Whole margins are cut, so that blocks stay where they were.
     window = tuple(slice(first // MARGIN * MARGIN, last + step) for first, last in spans)
-    return image[window], np.count_nonzero(~missing) * step**2
+    return image[window], int(np.count_nonzero(~missing)) * step**2
 
 
 def evenly_chosen(items: Sequence[Item]) -> list[Item]:

@@ -47,6 +47,7 @@ class TextureClusterer(ClusterMixin, UnlabelledEstimator):
     ----------
     n_clusters_ : int
         Fewer than were asked for only if the images cannot be split so far, as a flat one cannot.
+        If far too many are asked for, some may win no pixel.
     estimators_ : list of HMTTextureModel
         The model of each cluster.
     n_channels_ : int

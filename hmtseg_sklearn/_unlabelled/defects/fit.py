@@ -6,16 +6,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..._compute.threads import thread_map
-from ..._grid.labels import spatial_folds, upsample
+from ..._grid.labels import spatial_folds
 from ..._grid.planes import Channels, to_planes
 from ..._hmt.emissions import Layout
 from ..._hmt.model import TreeSettings, fit_texture
 from ..._segment.train.exposure import fit_exposure
 from ..descriptors import fit_descriptor
 from ..sheets import Sheet
-from .areas import AreaPlan, fit_mixture
+from .areas import AreaPlan, Mixture, fit_mixture
 from .lines import Ruler, fit_lines
-from .measures import AREA_SCALE, LINE_SCALE, Gauge, Measures
+from .measures import AREA_SCALE, Gauge, Measures
 from .model import Areas, Detector, Scale, to_pixels
 
 # Many features drown a change in a few, so tone and contrast are judged apart from shape.
@@ -53,16 +53,18 @@ def _held_back(
     owners = np.hstack([x[kept] for x, kept in zip(folds, whole, strict=True)])
     rngs = rng.spawn(N_FOLDS + 1)
 
-    def fit(fold: int) -> Areas:
+    def fit(fold: int) -> Mixture:
         others = points if (owners == fold).all() else points[:, owners != fold]
-        return Areas(chosen, plan.n_blurs, fit_mixture(others, plan, rngs[fold]))
+        return fit_mixture(others, plan, rngs[fold])
 
-    *partial, complete = thread_map(fit, range(N_FOLDS + 1), n_jobs)
+    *partial, mixture = thread_map(fit, range(N_FOLDS + 1), n_jobs)
+    complete = Areas(chosen, plan.n_blurs, mixture)
 
     def judge(index: int) -> np.ndarray:
-        maps = [x.distances(features[index], samples[index]) for x in partial]
-        own = upsample(folds[index], maps[0].shape[1:], 2 ** (AREA_SCALE - LINE_SCALE))
-        return np.choose(own, maps)
+        # The folds are joined first, or each would stand out from surroundings that were seen.
+        maps = [x.without_drift(features[index], samples[index].area_weights) for x in partial]
+        squares, trust = np.choose(folds[index], np.array(maps))
+        return complete.pooled(squares, trust, samples[index])
 
     return complete, thread_map(judge, range(len(samples)), n_jobs)
 

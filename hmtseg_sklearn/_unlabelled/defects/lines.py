@@ -89,5 +89,7 @@ def fit_lines(ruler: Ruler, samples: Sequence[Measures]) -> Lines:
     for measures in samples:
         total += float(measures.line_weights.sum())
         for angle, contrasts in enumerate(ruler.contrasts(measures)):
-            sums[angle] += np.tensordot(contrasts * measures.line_weights, contrasts, [(1, 2)] * 2)
+            sums[angle] += np.tensordot(
+                contrasts * measures.line_weights, contrasts, ((1, 2), (1, 2))
+            )
     return Lines(ruler, whiteners_of(sums / total + LEAST_VARIANCE * np.eye(ruler.n_maps)))

@@ -44,7 +44,10 @@ class Areas(NamedTuple):
 
     def distances(self, features: np.ndarray, measures: Measures) -> np.ndarray:
         """``(1, h, w)`` on the lines' grid, from its own ``(d, h / 2, w / 2)`` features."""
-        squares, trust = self.mixture.without_drift(features, measures.area_weights)
+        return self.pooled(*self.mixture.without_drift(features, measures.area_weights), measures)
+
+    def pooled(self, squares: np.ndarray, trust: np.ndarray, measures: Measures) -> np.ndarray:
+        """The same, from what `Mixture.without_drift` gives."""
         # An area that an edge or a hole cuts short varies more, in proportion.
         logs = np.log1p(squares * pool(measures.area_weights, self.n_blurs))
         blurred = weighted_pool(logs, measures.area_weights, self.n_score_blurs)
