@@ -6,6 +6,7 @@ and levels are listed finest first.
 
 from collections.abc import Iterator
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -110,19 +111,20 @@ def decompose(
     dtype = np.dtype(np.float32 if np.can_cast(planes.dtype, np.float32) else np.float64)
     if wavelet == "haar":
         return haar.decompose(planes, n_levels, dtype, n_jobs)
-    planes, levels = np.require(planes, dtype, ["C", "W"]), []
+    planes = np.require(planes, dtype, ["C", "W"])
+    shapes = [(6, len(planes), *grid_shape(planes.shape[1:], k + 1)) for k in range(n_levels)]
+    # One large block takes huge pages, and is reused by the allocator, where several do not.
+    ends = np.cumsum([prod(shape) for shape in shapes])
+    parts = np.split(np.empty(ends[-1], np.result_type(dtype, 1j)), ends[:-1])
+    levels = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
     stages: list[list[Job]] = []
     for level, name in enumerate(_banks(wavelet, n_levels)):
-        step = 4 if level else 2
-        n_channels, *sides = planes.shape
-        height, width = (round_up(side, step) for side in sides)
-        if [height, width] != sides:
-            padded = np.empty((n_channels, height, width), dtype)
+        height, width = (side * (4 if level else 2) for side in shapes[level][2:])
+        if (height, width) != planes.shape[1:]:
+            padded = np.empty((len(planes), height, width), dtype)
             stages.append([partial(_pad_into, padded, planes)])
             planes = padded
-        shape = (6, n_channels, height // step, width // step)
-        levels.append(np.empty(shape, np.result_type(dtype, 1j)))
-        jobs, planes = dtcwt.analysis(planes, name, levels[-1])
+        jobs, planes = dtcwt.analysis(planes, name, levels[level])
         stages.append(jobs)
     run_stages(stages, n_jobs)
     return levels, planes
