@@ -56,6 +56,14 @@ MORE_CHANGES: dict[str, Change] = {
     "gain 1.2, gamma 0.75": lambda x: gamma(0.75)(0.8 * x) * 1.2,
     "dim, soft, noisy": lambda x: noise(3)(0.8 * blur(0.6)(x)),
 }
+# So strong that labels may be lost, which the novelty must then show.
+HARSH_CHANGES: dict[str, Change] = {
+    "noise 25": noise(25),
+    "blur 1.8": blur(1.8),
+    "JPEG 12": jpeg(12),
+    "gain 0.3": lambda x: 0.3 * x,
+    "gamma 3": gamma(3),
+}
 
 
 def changed(image: np.ndarray, change: Change) -> np.ndarray:

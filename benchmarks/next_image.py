@@ -19,11 +19,11 @@ from sklearn.metrics import roc_auc_score
 from hmtseg_sklearn import BoundaryRefinementSegmenter, metrics
 from hmtseg_sklearn.exceptions import NoveltyWarning
 
-from .changes import CHANGES, MORE_CHANGES, changed
+from .changes import CHANGES, HARSH_CHANGES, MORE_CHANGES, changed
 from .measure import Row, print_rows
 from .tasks import Task, load_tasks
 
-ALL_CHANGES = {"none": np.asarray} | CHANGES | MORE_CHANGES
+ALL_CHANGES = {"none": np.asarray} | CHANGES | MORE_CHANGES | HARSH_CHANGES
 
 
 def _fit(task: Task, **options: Any) -> BoundaryRefinementSegmenter:
@@ -52,7 +52,7 @@ def _under_changes(data: Path, suite: str) -> dict[str, np.ndarray]:
 def _by_change(columns: dict[str, dict[str, float]]) -> Iterator[Row]:
     for name in ALL_CHANGES:
         yield {"change": name} | {title: values[name] for title, values in columns.items()}
-    for name, group in [("mean of the first eight", CHANGES), ("of the rest", MORE_CHANGES)]:
+    for name, group in [("mean of the first eight", CHANGES), ("of the next eight", MORE_CHANGES)]:
         means = {key: np.mean([values[x] for x in group]) for key, values in columns.items()}
         yield {"change": name} | means
 

@@ -10,7 +10,7 @@ from .windows import choose_windows
 
 N_TURNS = 6  # trees for each class, evenly spaced over half a circle
 TURN_PIXELS = 2**17  # for each class, that are turned for one of its trees
-MAX_COPIES = 3
+N_STRAYS = 3  # angles that one tree sees
 
 
 def turn_data(plan: Plan, data: Labelled, rng: np.random.Generator) -> list[Labelled]:
@@ -20,13 +20,14 @@ def turn_data(plan: Plan, data: Labelled, rng: np.random.Generator) -> list[Labe
         TURN_PIXELS * plan.n_classes,
     )
     windows, _ = choose_windows(data, patches, plan.n_classes, budget, rng)
-    n_copies = int(np.clip(budget // sum(x.codes.size for x in windows), 1, MAX_COPIES))
+    # Many windows take the angles in turn. A few must each be seen at all of them.
+    n_copies = N_STRAYS if sum(x.codes.size for x in windows) <= 4 * budget else 1
     jobs = []
     for turn in range(N_TURNS):
         for index, window in enumerate(windows):
             # One copy lies at the tree's own angle, which is exact where that is a right one.
             steps = np.arange(n_copies) + index * (n_copies == 1)
-            strays = np.array([0, 1 / 3, -1 / 3])[steps % 3]
+            strays = np.array([0, 1 / 3, -1 / 3])[steps % N_STRAYS]
             angles = (turn + strays) * 180 / N_TURNS + 180 * (steps % 2)
             jobs += [(window.image, window.codes, angle) for angle in angles.round(3)]
     copies = plan.map(lambda job: _turn(*job), jobs, "Turning")
