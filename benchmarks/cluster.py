@@ -1,6 +1,6 @@
 """Segment a large Zarr image into Zarr on a local cluster with little memory.
 
-python -m benchmarks.cluster [--side 32768] [--kill]
+python -m benchmarks.cluster [--side 32768] [--kill] [--volume --side 1024 --chunk 128]
 """
 
 import argparse
@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, distributed
 
-from .workloads import generate
+from .workloads import foam, generate
 
 SOURCE_SIDE = 2048
 
@@ -25,10 +25,9 @@ def repeat(array: np.ndarray, side: int, chunk: int) -> da.Array:
     """``array`` tiled to ``side`` pixels each way, without ever being whole in memory."""
     places = da.arange(side, chunks=chunk) % len(array)
 
-    def cut(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return array[rows][:, columns]
-
-    return da.blockwise(cut, "ij", places, "i", places, "j", dtype=array.dtype)
+    axes = "ijk"[: array.ndim]
+    pairs = [part for axis in axes for part in (places, axis)]
+    return da.blockwise(lambda *x: array[np.ix_(*x)], axes, *pairs, dtype=array.dtype)
 
 
 def segment(client: Client, model: object, folder: Path, kill: bool) -> tuple[float, float]:
@@ -61,10 +60,12 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--memory", default="1.5GiB", help="each worker's limit")
     parser.add_argument("--kill", action="store_true", help="kill a worker halfway")
+    parser.add_argument("--volume", action="store_true", help="a cube of two classes")
     args = parser.parse_args()
 
-    task = generate(min(SOURCE_SIDE, args.side), args.classes)
-    model = BoundaryRefinementSegmenter().fit(task.X_train, task.y_train)
+    task = foam(128) if args.volume else generate(min(SOURCE_SIDE, args.side), args.classes)
+    ndim = 2 + args.volume
+    model = BoundaryRefinementSegmenter(ndim=ndim).fit(task.X_train, task.y_train)
     image, truth = (repeat(a, args.side, args.chunk) for a in (task.X_test[0], task.y_test[0]))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -84,13 +85,14 @@ def main() -> None:
         accuracy = (labels == truth).mean().compute()
         # A window over several chunks, less the rim where it lacks the image's context.
         span, rim = min(2 * args.chunk + 1024, args.side), model.halo_ + model.block_size_
-        [whole] = model.predict([image[:span, :span].compute()])
-        agreement = (labels[:span, :span].compute() == whole)[:-rim, :-rim].mean()
+        window = np.s_[: rim + 48, :span, :span][-ndim:]
+        [whole] = model.predict([image[window].compute()])
+        agreement = (labels[window].compute() == whole)[(slice(-rim),) * ndim].mean()
 
-    print(f"{args.side}x{args.side}, {args.classes} classes, {args.workers} x {args.memory}")
-    print(f"Time: {seconds:.1f} s ({args.side**2 / seconds / 1e6:.1f} million pixels a second)")
+    print(f"{image.shape}, {len(model.classes_)} classes, {args.workers} x {args.memory}")
+    print(f"Time: {seconds:.1f} s ({image.size / seconds / 1e6:.1f} million pixels a second)")
     print(f"Most memory seen in a worker: {peak:.2f} GiB")
-    print(f"Accuracy: {accuracy:.2%}; agreement with predict on {span}x{span}: {agreement:.4%}")
+    print(f"Accuracy: {accuracy:.2%}; agreement with predict on {whole.shape}: {agreement:.4%}")
 
 
 if __name__ == "__main__":

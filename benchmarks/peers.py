@@ -14,9 +14,9 @@ SMOOTHING_SIGMAS = (0, 2, 4, 8, 12)
 FILTER_SIGMAS = (0.3, 0.7, 1, 1.6, 3.5, 5, 10)
 
 
-def basic_features(image: np.ndarray, edges: bool) -> np.ndarray:
+def basic_features(image: np.ndarray, edges: bool, ndim: int = 2) -> np.ndarray:
     """scikit-image's, for σ from 1 to 16."""
-    channel_axis = -1 if image.ndim == 3 else None
+    channel_axis = -1 if image.ndim > ndim else None
     return multiscale_basic_features(
         image, edges=edges, sigma_min=1, sigma_max=16, channel_axis=channel_axis
     )
@@ -60,11 +60,13 @@ class Forest:
         describe: Callable[[np.ndarray], np.ndarray],
         max_pixels: int | None,
         ignore_label: int | None,
+        ndim: int = 2,
     ) -> None:
         self.forest = forest
         self.describe = describe
         self.max_pixels = max_pixels
         self.ignore_label = ignore_label
+        self.ndim = ndim
 
     def _features(self, image: np.ndarray) -> np.ndarray:
         features = self.describe(image)
@@ -72,7 +74,7 @@ class Forest:
 
     def _labelled(self, image: np.ndarray, target: Any) -> tuple[np.ndarray, np.ndarray]:
         """The flat positions of an image's labelled pixels, and their labels."""
-        labels = np.broadcast_to(np.ma.getdata(target), image.shape[:2]).ravel()
+        labels = np.broadcast_to(np.ma.getdata(target), image.shape[: self.ndim]).ravel()
         if np.ndim(target) == 0:
             return np.arange(labels.size), labels
         known = ~np.ma.getmaskarray(target).ravel() & (labels != -1)
@@ -95,7 +97,7 @@ class Forest:
 
     def predict_proba(self, X: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [
-            self.forest.predict_proba(self._features(image)).reshape(*image.shape[:2], -1)
+            self.forest.predict_proba(self._features(image)).reshape(*image.shape[: self.ndim], -1)
             for image in X
         ]
 
@@ -103,7 +105,7 @@ class Forest:
         """Labels from one image's probabilities, after a Gaussian of ``sigma`` pixels."""
         if sigma:
             probabilities = gaussian_filter(probabilities, (sigma, sigma, 0))
-        return self.classes_[probabilities.argmax(axis=2)]
+        return self.classes_[probabilities.argmax(axis=-1)]
 
     def predict(self, X: Sequence[np.ndarray], sigma: float = 0) -> list[np.ndarray]:
         return [self.decide(self.predict_proba([image])[0], sigma) for image in X]
@@ -117,12 +119,10 @@ def accuracy_forest(ignore_label: int | None = None) -> Forest:
     )
 
 
-def speed_forest(ignore_label: int | None = None) -> Forest:
+def speed_forest(ignore_label: int | None = None, ndim: int = 2) -> Forest:
     """The forest at the lighter settings of scikit-image's gallery."""
     forest = RandomForestClassifier(50, max_depth=10, max_samples=0.05, n_jobs=-1, random_state=0)
-    return Forest(
-        forest, partial(basic_features, edges=False), max_pixels=None, ignore_label=ignore_label
-    )
+    return Forest(forest, partial(basic_features, edges=False, ndim=ndim), None, ignore_label, ndim)
 
 
 def filter_forest(n_images: int, dense: bool) -> Forest:

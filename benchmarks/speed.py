@@ -36,7 +36,7 @@ from hmtseg_sklearn.metrics import pixel_accuracy
 from .measure import BUDGET_SECONDS, Row, isolated, peak_gib, print_rows, warm_median
 from .peers import speed_forest
 from .tasks import Task, load_tasks
-from .workloads import generate
+from .workloads import foam, generate
 
 SURVEY_SECONDS = 4  # the budget of a row that has no target, which keeps the whole run short
 MODELS = {"ours": BoundaryRefinementSegmenter, "forest": speed_forest}
@@ -66,6 +66,14 @@ def _tiled(array: np.ndarray, side: int) -> np.ndarray:
 
 def _peer_task(settings: Settings, kind: str) -> Task:
     """Five 256×256 patches with a 2048×2048 image; colour masks; or scribbles on 512×512."""
+    if kind == "a volume":
+        return foam(settings.side(256))
+    if kind.startswith("strokes/"):
+        [task] = load_tasks(settings.data / "field", (kind,))
+        return task._replace(
+            X_test=[_tiled(task.X_test[0], settings.side(2048))],
+            y_test=[_tiled(task.y_test[0], settings.side(2048))],
+        )
     side = settings.side({"patches": 2048, "masks": 1024, "scribbles": 512}[kind])
     if settings.data is None:
         return generate(side, 5, 3 if kind == "masks" else 1, kind)
@@ -84,7 +92,8 @@ def _segment(
     model_name: str, make_task: Callable[[], Task], timed: str, budget: float = BUDGET_SECONDS
 ) -> Row:
     """``timed`` is "fit", "predict", or "fit, predict" for each apart."""
-    task, model, row = make_task(), MODELS[model_name](), {}
+    task, row = make_task(), {}
+    model = MODELS[model_name](ndim=task.y_test[0].ndim)
     fit = partial(model.fit, task.X_train, task.y_train)
     predict = partial(model.predict, task.X_test)
     for name, job in [("fit", fit), ("predict", predict)]:
@@ -93,20 +102,17 @@ def _segment(
     return row | {"accuracy %": 100 * pixel_accuracy(task.y_test, result)}
 
 
-def _against_forest(
-    settings: Settings, kind: str, timed: str, targets: dict[str, str]
-) -> Iterator[Row]:
-    """``targets`` gives the speed-up sought for each stage, or for a sum of stages."""
+def _against_forest(settings: Settings, kind: str, timed: str, targets: list[str]) -> Iterator[Row]:
+    """``targets`` are stages, or sums of stages."""
     make_task = partial(_peer_task, settings, kind)
     ours, forest = (isolated(_segment, name, make_task, timed) for name in MODELS)
-    for stages, target in targets.items():
+    for stages in targets:
         seconds = [sum(side[f"{s} s"] for s in stages.split(" + ")) for side in (ours, forest)]
         yield {
             "job": f"{stages}, from {kind}",
             "ours s": seconds[0],
             "forest s": seconds[1],
             "speed-up": seconds[1] / seconds[0],
-            "must / aim": target,
             **{key: ours[key] for key in ("peak GiB", "accuracy %")},
             **{f"forest {key}": forest[key] for key in ("peak GiB", "accuracy %")},
         }
@@ -114,23 +120,50 @@ def _against_forest(
 
 def patches(settings: Settings) -> Iterator[Row]:
     """Five 256×256 grey patches, then 2048×2048, against the forest."""
-    return _against_forest(
-        settings, "patches", "fit, predict", {"fit": "2 / 5", "predict": "20 / 40"}
-    )
+    return _against_forest(settings, "patches", "fit, predict", ["fit", "predict"])
 
 
 def colour(settings: Settings) -> Iterator[Row]:
     """Colour images with dense masks, against the forest."""
-    return _against_forest(settings, "masks", "predict", {"predict": "8 / 20"})
+    return _against_forest(settings, "masks", "predict", ["predict"])
 
 
 def scribbles(settings: Settings) -> Iterator[Row]:
     """One scribbled 512×512 image, against the forest."""
-    return _against_forest(settings, "scribbles", "fit, predict", {"fit + predict": "1 / 3"})
+    return _against_forest(settings, "scribbles", "fit, predict", ["fit + predict"])
+
+
+def field(settings: Settings) -> Iterator[Row]:
+    """Real images repeated to 2048×2048, grey and colour, against the forest. It needs DATA."""
+    for name in ("membranes", "steel", "city", "crops") if settings.data else ():
+        yield from _against_forest(settings, f"strokes/{name}-a", "predict", ["predict"])
+
+
+def volumes(settings: Settings) -> Iterator[Row]:
+    """256³ against the forest on 3-D features, and 512³ alone."""
+    yield from _against_forest(settings, "a volume", "predict", ["predict"])
+    side = settings.side(512)
+    row = isolated(_segment, "ours", partial(foam, side), "predict")
+    yield (
+        {"job": f"predict, {side}³", "ours s": row["predict s"]}
+        | dict.fromkeys(["forest s", "speed-up"])
+        | {key: row[key] for key in ("peak GiB", "accuracy %")}
+    )
+
+
+def adapting(settings: Settings) -> Iterator[Row]:
+    """The segmenter with and without `adapt`."""
+    for kind in ("patches", *["strokes/city-a"] * bool(settings.data)):
+        task, row = _peer_task(settings, kind), {"from": kind}
+        for adapt in (True, False):
+            model = BoundaryRefinementSegmenter(adapt=adapt)
+            row[f"fit s, {adapt}"], _ = warm_median(partial(model.fit, task.X_train, task.y_train))
+            row[f"predict s, {adapt}"], _ = warm_median(partial(model.predict, task.X_test))
+        yield row
 
 
 def memory(settings: Settings) -> Iterator[Row]:
-    """A uint8 image with 12 classes (must stay under 1.5 GiB; the aim is 1 GiB)."""
+    """A uint8 image with 12 classes."""
     side = settings.side(8192)
     row = isolated(_segment, "ours", partial(generate, side, 12), "fit, predict")
     yield {"image": f"{side}×{side}"} | row
@@ -194,7 +227,7 @@ def _time_stages(side: int) -> dict[str, float]:
 
 
 def scaling(settings: Settings) -> Iterator[Row]:
-    """Ten times the pixels (must take at most twelve times as long)."""
+    """Ten times the pixels."""
     sides = [settings.side(1024), round(settings.side(1024) * 10**0.5)]
     times = [isolated(_time_stages, side) for side in sides]
     for name in times[0]:
@@ -207,6 +240,9 @@ def _first_calls() -> list[Row]:
     jobs = {
         "default segmenter": lambda: (
             BoundaryRefinementSegmenter().fit(task.X_train, task.y_train).predict(task.X_test)
+        ),
+        "then its networks": lambda: BoundaryRefinementSegmenter(evidence="learned").fit(
+            task.X_train, task.y_train
         ),
         "then DTCWT features": lambda: DTCWTTransformer().fit_transform(task.X_test),
         "then contours": lambda: GHMTContourExtractor().fit_transform(task.X_test),
@@ -222,7 +258,7 @@ def _first_calls() -> list[Row]:
 
 
 def compiling(settings: Settings) -> Iterator[Row]:
-    """The first process ever (must compile within 20 s; aim 8 s), and a later one (none)."""
+    """The first process ever, and a later one."""
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
         first, later = isolated(_first_calls), isolated(_first_calls)
     for cold, warm in zip(first, later, strict=True):
@@ -298,8 +334,8 @@ def contours(settings: Settings) -> Iterator[Row]:
     return _run_module("contours", settings, "speed")
 
 
-JOBS = [patches, colour, scribbles, memory, compiling, scaling, tasks, estimators, commands]
-JOBS += [wavelets, contours]
+JOBS = [patches, field, colour, scribbles, volumes, adapting, memory, compiling, scaling, tasks]
+JOBS += [estimators, commands, wavelets, contours]
 
 
 def main() -> None:

@@ -1,12 +1,14 @@
 """Generated tasks of any size, for timing."""
 
 import numpy as np
+from scipy import ndimage
 
 from hmtseg_sklearn.datasets import load_textures, make_mosaic, make_scribbles
 
 from .tasks import Task
 
 MOSAIC_SIDE = 1024
+FOAM_SIDE = 128
 
 
 def textures(n_classes: int, n_channels: int = 1) -> list[np.ndarray]:
@@ -54,3 +56,18 @@ def generate(side: int, n_classes: int, n_channels: int = 1, labels: str = "patc
         X, y = [image], [make_scribbles(truth, random_state=0)]
         truth = np.where(y[0] < 0, truth, np.int8(-1))
     return Task(f"generated/{labels}", X, y, [image], [truth])
+
+
+def foam(side: int) -> Task:
+    """A uint8 volume of thin walls in noise, which repeats, and strokes on three slices of it."""
+    rng, shape = np.random.default_rng(0), (FOAM_SIDE,) * 3
+    field = ndimage.gaussian_filter(rng.normal(size=shape), 5, mode="wrap")
+    truth = (np.abs(field) < 0.25 * field.std()).astype(np.int8)
+    walls = ndimage.gaussian_filter(truth.astype(float), 0.6, mode="wrap")
+    volume = rng.normal(120 - 30 * walls, 18).clip(0, 255).astype(np.uint8)
+    test = (
+        np.pad(x, (0, max(side - FOAM_SIDE, 0)), "wrap")[:side, :side, :side]
+        for x in (volume, truth)
+    )
+    strokes = make_scribbles(truth, width=3, random_state=0)
+    return Task("generated/foam", [volume], [strokes], *([x] for x in test))

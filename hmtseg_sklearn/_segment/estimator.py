@@ -99,15 +99,23 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The labels seen in `fit`, sorted.
     estimators_ : list of HMTTextureModel
+        Each class's tree.
     missing_label_ : label
         What NaN and masked pixels get. Label maps have its dtype.
+    labels_ : ndarray of shape (n_classes + 1,)
+        The classes and then that label, in the dtype of the label maps.
+    units_ : tuple
+        What the range check knows of the training images' values.
     evidence_ : {"raw", "robust", "learned"}
         The evidence that ``fit`` chose.
     smoothness_ : float
+        The smoothness in use.
     training_recall_ : ndarray of shape (n_classes,)
         The share of each class's own labels that `predict` gets right. None in format 1.
     n_channels_ : int
+        Those of the training images.
     channel_names_, pixel_size_ : tuple or None
         Those of the training images, if they came from `io.read_image` with any.
     legend_ : dict or None
@@ -177,7 +185,17 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
 
     @classmethod
     def as_published(cls, **params: Any) -> Self:
-        """The segmenter of the 2005 paper, with none of our extensions, then ``params``."""
+        """The segmenter of the 2005 paper, with none of our extensions.
+
+        Parameters
+        ----------
+        **params
+            Parameters to set afterwards, such as ``fusion="hmtseg"``.
+
+        Returns
+        -------
+        BoundaryRefinementSegmenter
+        """
         estimator = HMTTextureModel(
             n_states=2,
             emission="gaussian",
@@ -206,9 +224,26 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         return super().set_params(**params)
 
     def fit(self, X: Any, y: Any, *, legend: dict[str, Any] | None = None) -> Self:
-        """Fit to images or pyramids, with one label or an ``(H, W)`` mask for each.
+        """Learn the classes from labelled images.
 
-        ``legend`` is kept as ``legend_``, for the files that the labels will be written to.
+        Parameters
+        ----------
+        X : array of shape (n, H, W) or (n, H, W, C), or list of images
+            With ``ndim=3``, each sample and each map has a first axis of slices too.
+            Images from `io.read_image` and pyramids work too.
+        y : sequence
+            For each image, one label, or a mask of shape (H, W).
+        legend : dict, optional
+            Kept as ``legend_``, for the files that the labels will be written to.
+
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        LowRecallWarning
+            If most of some class's own labels come out wrong.
         """
         template = self._check_parameters()
         if self.ndim == 2:
@@ -267,7 +302,17 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         return self
 
     def fit_predict(self, X: Any, y: Any) -> Any:
-        """`fit`, then `predict` on the same images with every label of ``y`` kept."""
+        """`fit`, then `predict` on the same images with every label of ``y`` kept.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        array of shape (n, H, W), or list of arrays
+        """
         return self.fit(X, y).predict(X, known=y)
 
     def predict(self, X: Any, known: Any = None) -> Any:
@@ -276,6 +321,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         Parameters
         ----------
         X : array of shape (n, H, W) or (n, H, W, C), or list of images
+            With ``ndim=3``, each sample and each map has a first axis of slices too.
+            A 2-D model takes a z-stack from `io.read_image` slice by slice.
         known : sequence of masks, optional
             An ``(H, W)`` mask or None for each image. Labelled pixels keep their labels, and pull
             their surroundings with them.
@@ -283,12 +330,29 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         Returns
         -------
         array of shape (n, H, W), or list of arrays
+            A list for a list.
+
+        Warns
+        -----
+        NoveltyWarning
+            For each image that is mostly unlike every class.
         """
         given, results = self._segment(X, known, ["labels"])
         return given.like_input([result["labels"] for result in results])
 
     def predict_proba(self, X: Any, known: Any = None) -> Any:
-        """An ``(H, W, n_classes)`` float32 map for each image, whose argmax is `predict`."""
+        """Each class's probability at every pixel.
+
+        Parameters
+        ----------
+        X, known
+            As in `predict`.
+
+        Returns
+        -------
+        float32 array of shape (n, H, W, n_classes), or list of arrays
+            Its argmax is `predict`. Missing pixels get NaN.
+        """
         given, results = self._segment(X, known, ["probabilities"])
         return given.like_input([result["probabilities"] for result in results])
 
@@ -316,9 +380,19 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         return [Bunch(**result) for result in self._segment(X, known, outputs)[1]]
 
     def predict_novelty(self, X: Any) -> Any:
-        """An ``(H, W)`` float32 map for each image, from 0 to 1: how unlike every class it is.
+        """How unlike every class each place is.
 
         Neither the paper's method nor a model from format 1 can judge that.
+
+        Parameters
+        ----------
+        X
+            As in `predict`.
+
+        Returns
+        -------
+        float32 array of shape (n, H, W), or list of arrays
+            From 0 to 1. Missing pixels get NaN.
         """
         check_is_fitted(self)
         if self.model_.adaptation.novelty is None:
@@ -330,20 +404,37 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         return given.like_input([result["novelty"] for result in results])
 
     def image_novelty(self, X: Any) -> np.ndarray:
-        """The mean novelty of a bounded sample of each image, or NaN if that cannot be judged.
+        """The mean novelty of a bounded sample of each image, to rank what to label next.
 
-        It is quick, and ranks images by how much labelling them would teach.
+        Parameters
+        ----------
+        X
+            As in `predict`.
+
+        Returns
+        -------
+        array of shape (n,)
+            NaN for a model that cannot judge it, or an image of under three 32×32 squares.
         """
         _, batch = self._check_images(X)
         conditions = tiling.judge_images(current_model(self), batch.images, self.n_jobs)
         return np.array(list(map(tiling.mean_novelty, conditions)))
 
     def predict_scales(self, X: Any) -> list[dict[int, Bunch]]:
-        """Every step of the fusion: for each image, a dict from scale to maps, coarse first.
+        """Every step of the fusion, coarse first.
 
-        The maps have an entry for each block. ``raw`` holds the labels of equation 12, ``fused``
-        those of equation 20, and ``boundary`` the chance that the block's children differ
-        (equation 19). That is 0 at the last scale, and far from boundaries.
+        Parameters
+        ----------
+        X
+            As in `predict`.
+
+        Returns
+        -------
+        list of dict
+            For each image, from scale s to a Bunch of maps with an entry for each block of
+            ``2**s`` pixels a side. ``raw`` holds the labels of equation 12, ``fused`` those of
+            equation 20, and ``boundary`` the chance that the block's children differ (equation
+            19). That is 0 at the last scale, and far from boundaries.
         """
         _, batch = self._check_images(X)
         model, table = current_model(self), self.labels_
@@ -356,7 +447,17 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         return maps
 
     def score(self, X: Any, y: Any) -> float:
-        """The share of the labelled pixels that are right, leaving out missing ones."""
+        """The share of the labelled pixels that are right, leaving out missing ones.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
         predictions = self.predict(X)
         shapes = [labels.shape for labels in predictions]
         classes, all_codes, _ = check_targets(y, shapes, self.ignore_label, ndim=None)

@@ -38,7 +38,15 @@ class Predictor:
         def __getattr__(self, name: str) -> Any: ...
 
     def check_value_range(self, values: np.ndarray, name: str = "The image") -> None:
-        """Refuse an image, given ``(n, C)`` of its pixels, if it is in other units than at fit."""
+        """Raise a ValueError if an image is in other units than the training images.
+
+        Parameters
+        ----------
+        values : array of shape (n,) or (n, C)
+            Some of its pixels.
+        name : str, default="The image"
+            For the message.
+        """
         values = np.asarray(values).reshape(len(values), -1) if len(values) else np.empty((0, 1))
         value_range.check_units(values, self.units_, name)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ import dask
 import dask.array as da
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn.pipeline import make_pipeline
 
 from .. import distributed
 from .._grid.tiles import Window
@@ -145,6 +147,9 @@ def segment_streamed(
     # Each map is a pass over the tiles, and probabilities tell the labels too.
     wanted = [name for name in outputs if name != "labels" or "probabilities" not in outputs]
     slices = grid != "YX" and segmenter.ndim == 2
+    if segmenter.ndim == 3 and segmenter.spacing is None and image.slice_step and image.pixel_size:
+        spacing = image.slice_step, *(segmenter.pixel_size_ or image.pixel_size)
+        model = make_pipeline(*split_model(model)[0], copy(segmenter).set_params(spacing=spacing))
     maps, judged = dict(distributed.segment(model, pixels, wanted, slices=slices)), {}
 
     def encode(block: np.ndarray, image_novelty: float) -> np.ndarray:

@@ -37,9 +37,11 @@ def results(model, image):
     """All that a segmenter, or a pipeline that ends in one, says of an image."""
     segmenter = model[-1] if hasattr(model, "steps") else model
     [scales] = segmenter.predict_scales([image])
+    novelty = model.segment([image])[0].novelty if hasattr(model, "segment") else np.zeros((1, 1))
     return {
+        "novelty": novelty[..., ::3, ::3].astype(np.float16),
         "labels": model.predict([image])[0],
-        "probabilities": model.predict_proba([image])[0][::3, ::3].astype(np.float16),
+        "probabilities": model.predict_proba([image])[0][..., ::3, ::3, :].astype(np.float16),
         "boundary": scales[1].boundary.astype(np.float16),
         "grid": (segmenter.halo_, segmenter.block_size_),
         "choices": (segmenter.evidence_, segmenter.smoothness_),

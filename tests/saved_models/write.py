@@ -11,7 +11,7 @@ import numpy as np
 
 import hmtseg_sklearn as hmt
 from hmtseg_sklearn._persistence import FORMAT_VERSION
-from tests.textures import PATCHES, halves, scribble
+from tests.textures import PATCHES, halves, scribble, stripes
 
 
 def main():
@@ -41,6 +41,12 @@ def main():
             hmt.GHMTContourExtractor().fit([image]),
             truth * 200.0 + image / 16,
             ["transform"],
+        ),
+        "clusters": (hmt.TextureClusterer(2).fit([halves((64, 96))[0]]), image, ["predict"]),
+        "defects": (
+            hmt.TextureAnomalyDetector().fit([stripes(0, (96, 96))]),
+            image,
+            ["decision_function", "predict"],
         ),
     }
     stored = {

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 from sklearn.pipeline import make_pipeline
 
+from benchmarks.changes import blur, changed, noise
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import DTCWTTransformer, HMTTextureModel
 from hmtseg_sklearn._cli import main as hmtseg
@@ -26,6 +27,10 @@ def from_the_command(image, truth):
         Image.fromarray(paints[truth]).save(files[1])
         hmtseg(["fit", files[0], "--masks", files[1], "-o", files[2]])
         return joblib.load(files[2])
+
+
+def stack(image):
+    return np.array([np.roll(image, step, axis=0) for step in range(4)])
 
 
 def main():
@@ -63,6 +68,25 @@ def main():
         "hmtseg": (Segmenter.as_published(fusion="hmtseg").fit(grey, classes), small[:, :, 0]),
         "published": (Segmenter.as_published().fit(patches, classes), with_holes(small)),
         "command": (from_the_command(colour, truth), small),
+        "brighter and noisier": (
+            Segmenter(few).fit(patches, classes),
+            changed(1.1 * wide[:, :300], noise(9)),
+        ),
+        "softer": (Segmenter(few).fit(grey[:3], classes[:3]), changed(wide[:, :300, 0], blur(0.6))),
+        "sharper": (
+            Segmenter(few).fit([changed(x, blur(0.8)) for x in grey[:3]], classes[:3]),
+            wide[:, :300, 0],
+        ),
+        "turned": (
+            Segmenter(HMTTextureModel(2), rotation_invariant=True).fit(grey[:3], classes[:3]),
+            small[:, :, 0],
+        ),
+        "volume": (
+            Segmenter(few, evidence="learned", ndim=3, spacing=(2, 1, 1)).fit(
+                [stack(colour[..., 0])], [stack(truth)]
+            ),
+            with_holes(stack(small[:70, :90, 0]).transpose(1, 2, 0)).transpose(2, 0, 1),
+        ),
     }
     stored = {name: (model, x, results(model, x)) for name, (model, x) in cases.items()}
     with (Path(__file__).parent / f"format-{FORMAT_VERSION}-wide.joblib").open("xb") as file:
