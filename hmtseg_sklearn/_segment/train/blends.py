@@ -64,7 +64,7 @@ def candidates(
     their own labels or find them thin, which hands the lead to the pixels. Both are from 0 to 1.
     """
     blends = {x: shares for x, shares in _PATH.items() if x.pixels or evidence == "auto"}
-    for weight in (0.3 * blocks, 0.5 * blocks) if blocks else ():
+    for weight in (0.3 * blocks, 0.5 * blocks, 0.7 * blocks) if blocks else ():
         blends[Blend(0.0, weight, 1 - weight, 0.0)] = (0.0, 1.0)
     leads = (1 - failure) * lead, failure * PIXEL_LEAD
     return list(blends), np.array(list(blends.values())) @ leads

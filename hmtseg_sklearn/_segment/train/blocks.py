@@ -16,8 +16,8 @@ from .textures import Fits
 from .windows import Split, draw_pixels, pixel_budget
 
 MAX_COPIES = 3
-N_SAMPLES = 60_000
-WIDTH, N_STEPS, RATE, NOISE, DRIFT = 64, 700, 0.01, 0.2, 0.8
+N_SAMPLES = 150_000
+WIDTH, N_STEPS, RATE, NOISE, DRIFT = 64, 1500, 0.01, 0.2, 0.8
 SHARE_POWER = 0.95
 
 

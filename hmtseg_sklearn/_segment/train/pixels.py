@@ -20,10 +20,10 @@ from .windows import Split, draw_pixels, plenty
 
 MAX_COPIES = 4
 COPY_PIXELS = 2**23  # in all the copies, unless the windows alone have more
-N_SAMPLES = 60_000
+N_SAMPLES = 150_000
 WIDTHS = (32, 16)
 # Each pair is for a few strokes, then for dense masks; `plenty` leads from one to the other.
-FIRST_STEPS, SECOND_STEPS = (500, 700), (500, 2000)
+FIRST_STEPS, SECOND_STEPS = (500, 700), (500, 4000)
 MORE_STEPS = 150  # after a warm start
 FIRST_NOISE, SECOND_NOISE = (0.55, 0.3), (0.55, 0.15)
 DRIFT = (1.0, 0.7)
