@@ -225,7 +225,9 @@ def test_a_published_model_trains_from_scribbles():
 )
 def test_decoding_settings_take_effect_without_a_refit(options):
     model = Segmenter().fit(PATCHES, [0, 1])
-    image = paint(np.hypot(*np.indices((64, 96))) < 50)
+    truth = np.hypot(*np.indices((64, 96))) < 50
+    truth[40:56, 70:86] = True  # an island, which the coarser blocks cut up
+    image = paint(truth)
     before = model.predict_proba([image])
     after = model.set_params(**options).predict_proba([image])
     assert not np.array_equal(before, after)

@@ -30,6 +30,7 @@ N_NOVELTY_CELLS = 128  # for each class
 # over the range of brightness.
 LEAST_DEVIATIONS = (0.02, 0.03, 0.02)
 SHRINKAGE = 0.2
+FEW_CELLS = 16  # of labelled area, at which a class's variances are doubled
 MAX_RIVALS = 11
 # Where novelty is a half, for the trees alone and for networks alone, which tolerate far more.
 MIDPOINTS = (0.25, 0.6)
@@ -155,6 +156,9 @@ def fit_novelty(plan: Plan, fits: Fits, model: Model, rng: np.random.Generator) 
         own = own.clip(*np.quantile(own, [0.02, 0.98], axis=0))
         covariance = np.cov(own.T, bias=True)
         covariance += np.diag(SHRINKAGE / (1 - SHRINKAGE) * covariance.diagonal() + least**2)
+        # A small sample shows too little of its class's variety, and its tree fits it too well.
+        n_nodes = fits.classes[code].turned[0].n_nodes[:n_levels]
+        covariance *= 1 + FEW_CELLS / max(n_nodes[-1] * 4**n_levels / CORE**2, 1)
         means.append(own.mean(axis=0))
         whiteners.append(np.linalg.inv(np.linalg.cholesky((1 - SHRINKAGE) * covariance)))
     midpoint = np.interp(model.decoder.smoothness, (0, TREES.smoothness), MIDPOINTS[::-1])

@@ -11,7 +11,7 @@ from ..._grid.maps import block_means, enlarge
 
 f32 = np.float32
 Filter = Callable[[np.ndarray], np.ndarray]
-N_BLURS = 7  # of `filters`, after the first
+N_BLURS = 8  # of `filters`, after the first
 SHARPENING = N_BLURS + 1
 SOFTENING = gaussian(0.48)
 _DCT = dct(np.eye(8), norm="ortho", axis=0).astype(f32)
@@ -42,13 +42,14 @@ def compress(planes: np.ndarray, span: float) -> np.ndarray:
 
 def filters(span: float) -> list[Filter]:
     """No change, then the filters that images are commonly put through."""
-    half, none = np.ones(2), np.ones(1)
+    half, none, places = np.ones(2), np.ones(1), np.arange(-6, 7)
     taps = [
         *([gaussian(sigma)] for sigma in (0.48, 0.7, 1.1)),
         [half],  # linear interpolation, half a pixel off
         [np.array([1, 2]), none],
         [none, np.array([1, 2])],
         [np.array([1, -5, 20, 20, -5, 1])],  # a better one
+        [np.sinc(places / 1.45) * np.cos(np.pi * places / 14) ** 2],  # enlarging
         [np.array([-1, 7, -1])],  # sharpening
         [np.array([-1, -5, 70, -5, -1])],  # an unsharp mask
     ]

@@ -67,9 +67,9 @@ def learn_evidence(
     windows = with_guides(plan, windows, fits.channels, filters) if plan.depth else windows
     split = _split(plan, windows, rng)
     amount = plenty(split.windows)
-    first = trees if amount > PLENTY else _trees_without(plan, fits, split, 0, rng)
+    first = trees if amount > PLENTY else _trees_without(plan, fits, split, split.folds[0], rng)
     if loss < enough and first:
-        loss += score_labels(plan, split, 0, first, [TREES], rng).loss(even)[0]
+        loss += score_labels(plan, split, split.folds[0], first, [TREES], rng).loss(even)[0]
     if loss < enough:
         return Learned(trees, TREES, 0.0)
 
@@ -121,7 +121,14 @@ def _split(plan: Plan, windows: Sequence[Window], rng: np.random.Generator) -> S
     for fold, mosaics in enumerate(mosaic_windows(patches, N_FOLDS, rng) if patches else []):
         masked += mosaics
         maps += [np.broadcast_to(np.int8(fold), x.codes.shape) for x in mosaics]
-    return Split(masked, maps, [*range(1 if plenty(masked) > PLENTY else N_FOLDS), None])
+    if plenty(masked) <= PLENTY:
+        return Split(masked, maps, [*range(N_FOLDS), None])
+
+    def n_classes_in(fold: int) -> int:
+        held = (np.where(y == fold, x.codes, UNLABELLED) for x, y in zip(masked, maps, strict=True))
+        return int(np.count_nonzero(sum(class_counts(x, plan.n_classes) for x in held)))
+
+    return Split(masked, maps, [max(range(N_FOLDS), key=n_classes_in), None])
 
 
 def _trees_without(

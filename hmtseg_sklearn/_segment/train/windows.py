@@ -125,7 +125,10 @@ def ramp(value: float, low: float, high: float) -> float:
 def plenty(windows: Sequence[Window]) -> float:
     """From 0 for a few strokes to 1 for dense masks of a few images."""
     labelled = np.array([window.counts.sum() for window in windows], float)
-    return ramp((labelled**2 / [window.codes.size for window in windows]).sum(), 2e3, 2e5)
+    amount = ramp((labelled**2 / [window.codes.size for window in windows]).sum(), 2e3, 2e5)
+    # A class of one small object would be memorised, however much there is of the others.
+    rarest = np.sum([window.counts for window in windows], axis=0).min()
+    return min(amount, ramp(rarest, 400, 2500))
 
 
 def draw_pixels(
