@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from .._compute.jit import kernel
+
 CODE_DTYPE = np.int16
 UNLABELLED = -1
 
@@ -34,12 +36,29 @@ def upsample(blocks: np.ndarray, shape: tuple[int, ...], factor: int = 2) -> np.
     return columns.take(np.arange(shape[0]) // factor, axis=-2)
 
 
+@kernel()
+def _sum_blocks(rows: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        a, b, line = rows[2 * row], rows[2 * row + 1], out[row]
+        for x in range(len(line)):
+            line[x] = (a[2 * x] + b[2 * x]) + (a[2 * x + 1] + b[2 * x + 1])
+
+
 def sum_children(nodes: np.ndarray, add: np.ufunc = np.add) -> np.ndarray:
     """Sum the last two axes over 2×2 blocks, of which the last may be partial."""
+    *others, height, width = nodes.shape
+    plain = (
+        nodes.dtype == np.float32
+        and nodes.flags.carray
+        and nodes.size
+        and type(nodes) is np.ndarray
+    )
+    if plain and add is np.add and height % 2 == width % 2 == 0:  # NumPy is slow on a step of 2
+        out = np.empty((*others, height // 2, width // 2), np.float32)
+        _sum_blocks(nodes.reshape(-1, width), out.reshape(-1, width // 2))
+        return out
 
     def halve(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        if first.shape == second.shape:
-            return add(first, second, order="C")
         out = np.empty(first.shape, first.dtype)
         n_rows, n_columns = second.shape[-2:]
         paired = np.s_[..., :n_rows, :n_columns]

@@ -134,7 +134,8 @@ class _Problem:
 
     def _collect(self, features: np.ndarray, observed: np.ndarray) -> _Nodes:
         indices = np.flatnonzero(observed)
-        nodes = features.reshape(len(features), -1).take(indices, axis=1)
+        nodes = features.reshape(len(features), -1)
+        nodes = nodes if len(indices) == observed.size else nodes.take(indices, axis=1)
         # Only a model with one tree has a context, so the features split evenly.
         by_tree = np.split(gaussians.whole_vectors(nodes), self.trees.n_trees)
         if len(indices) == 0:  # the images are smaller than this level's blocks

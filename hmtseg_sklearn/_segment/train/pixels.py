@@ -21,10 +21,11 @@ from .windows import Split, draw_pixels, plenty
 MAX_COPIES = 4
 COPY_PIXELS = 2**23  # in all the copies, unless the windows alone have more
 N_SAMPLES = 150_000
-WIDTHS = (32, 16)
+NARROW, WIDE = (16, 8), (32, 16)  # hidden units
+MOST_NARROW = (6, 3)  # classes that the narrow second perceptron serves as well
 # Each pair is for a few strokes, then for dense masks; `plenty` leads from one to the other.
-FIRST_STEPS, SECOND_STEPS = (500, 700), (500, 4000)
-MORE_STEPS = 150  # after a warm start
+FIRST_STEPS, SECOND_STEPS = (700, 1000), (900, 4000)
+MORE_STEPS = 200  # after a warm start
 FIRST_NOISE, SECOND_NOISE = (0.55, 0.3), (0.55, 0.15)
 DRIFT = (1.0, 0.7)
 HIDDEN_SHARE = (0.85, 0.3)  # of samples whose coarse levels are hidden, or they would be memorised
@@ -32,7 +33,7 @@ SHARE_POWER = (0.7, 0.85)  # less than Bayes' rule says, so that no rare class i
 BATCH_POWER = (0.0, 0.5)
 CONTEXT_POWER = 0.3
 WEIGHT_POWER = 0.5
-RATE = 0.004
+RATES = {NARROW: 0.007, WIDE: 0.004}
 LEAST_RECALL = 0.75
 BLIND_SHARE = 0.25  # of samples that show their contrasts but not their brightness
 
@@ -89,10 +90,10 @@ def train_pixel_networks(
     def setting(ends: tuple[float, float]) -> float:
         return ends[0] + amount * (ends[1] - ends[0])
 
-    def fit(drawn: list[_Drawn], steps: Any, noise: Any, shares: np.ndarray) -> list:
+    def fit(drawn: list[_Drawn], widths: Any, steps: Any, noise: Any, shares: np.ndarray) -> list:
         batch = shares ** setting(BATCH_POWER)
-        options = RATE, setting(noise), setting(DRIFT), batch / batch.sum()
-        recipe, rngs = Recipe(WIDTHS, int(setting(steps)), *options), rng.spawn(len(split.folds))
+        options = RATES[widths], setting(noise), setting(DRIFT), batch / batch.sum()
+        recipe, rngs = Recipe(widths, int(setting(steps)), *options), rng.spawn(len(split.folds))
         masks = _masks(drawn[0].sizes, setting(HIDDEN_SHARE), rng)
         recipe = recipe._replace(masks=masks)
         return plan.map(
@@ -101,7 +102,9 @@ def train_pixel_networks(
 
     counts = np.sum([window.counts for window in split.windows], axis=0)
     drawn = _draw(plan, split, channels, filters, lambda pyramid: [pyramid.coarser], False, rng)
-    firsts = [x.perceptron for x in fit(drawn, FIRST_STEPS, FIRST_NOISE, counts / counts.sum())]
+    firsts = [
+        x.perceptron for x in fit(drawn, NARROW, FIRST_STEPS, FIRST_NOISE, counts / counts.sum())
+    ]
 
     def unlabelled_posteriors(index: int) -> np.ndarray:
         image, codes, *_ = split.windows[index]
@@ -123,7 +126,8 @@ def train_pixel_networks(
 
     # New copies, so that the second perceptron meets the first one's mistakes.
     drawn = _draw(plan, split, channels, filters, with_context, True, rng)
-    seconds = fit(drawn, SECOND_STEPS, SECOND_NOISE, shares)
+    widths = NARROW if plan.n_classes <= setting(MOST_NARROW) else WIDE
+    seconds = fit(drawn, widths, SECOND_STEPS, SECOND_NOISE, shares)
     sharpness = _sharpness([fitted.held for fitted in seconds])
     lessons = Lessons(
         seconds[-1].samples, seconds[-1].recipe, log_shares[0] / sharpness, 1 - amount
