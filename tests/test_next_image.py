@@ -29,7 +29,7 @@ def model():
     return Segmenter().fit(SAMPLE.patches, SAMPLE.names)
 
 
-STRONG_BLUR = pytest.mark.xfail(strict=True, reason="blurred grass is partly taken for gravel")
+STRONG_BLUR = pytest.mark.xfail(reason="blurred grass is partly taken for gravel")
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ class _Cache(FunctionCache):
 
 
 def _plain(kind: Any) -> Any:
-    if isinstance(kind, types.BaseAnonymousTuple):
+    if isinstance(kind, types.Tuple | types.UniTuple):
         return types.BaseTuple.from_types(list(map(_plain, kind.types)))
     return types.unliteral(kind)
 

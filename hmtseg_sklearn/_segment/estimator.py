@@ -297,7 +297,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
             [x.pixels.pairs for x in fits.samples], [x.dtype for x in batch.images]
         )
         self.evidence_ = model.evidence
-        self.training_recall_ = recall
+        self.training_recall_ = recall.shares
         _warn_of_low_recall(plan.names, self.training_recall_)
         return self
 

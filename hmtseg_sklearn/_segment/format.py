@@ -49,7 +49,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     ),
     "adaptation": (
         Adaptation,
-        "exposure variants novelty n_softenings drowned alone slight surprise",
+        "exposure variants novelty n_softenings drowned alone slight surprise distrust far",
     ),
     "variants": (
         Variants,

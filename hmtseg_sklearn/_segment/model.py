@@ -82,15 +82,15 @@ class Model:
         if not found.changed:
             return found
         code = self._sole_class(cells, found)
-        if code is None and not found.novelty > NOVEL:
+        if code is None and not found.unexplained > NOVEL:
             return found
         plain = adaptation.unchanged().conditions(cells, self.textures)
-        if plain.novelty < NOVEL < found.novelty:  # the change explains nothing
+        if plain.novelty < NOVEL < found.unexplained:  # the change explains nothing
             return plain
         # One class alone can be made to look like another, so that takes more than a better fit.
         if code is None or self._sole_class(cells, plain) in (None, code):
             return found
-        return found if plain.novelty > found.novelty + adaptation.surprise else plain
+        return found if plain.novelty > found.unexplained + adaptation.surprise else plain
 
     def _sole_class(self, cells: np.ndarray, conditions: Conditions) -> int | None:
         result = Result(self, side_by_side(cells[:N_GLANCED]), conditions)

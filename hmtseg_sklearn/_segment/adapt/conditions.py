@@ -24,6 +24,7 @@ class Conditions(NamedTuple):
     n_softenings: int = 0
     drift: Drift = Drift()
     novelty: float = np.nan  # the mean over the sample
+    unexplained: float = np.nan  # the same, without the doubt that a change itself brings
 
     @property
     def changed(self) -> bool:
@@ -37,11 +38,18 @@ class Adaptation(NamedTuple):
     variants: Variants | None = None
     novelty: Novelty | None = None
     n_softenings: int = 3  # at most, before a last one
-    # Noise with these shares of the classes' energy at the coarsest level is novelty 0, and 1.
-    drowned: tuple[float, float] = (0.5, 1.5)
+    # Noise that adds this to the log amplitude of the second level is novelty 0, and 1.
+    drowned: tuple[float, float] = (0.3, 0.54)
     alone: tuple[float, float] = (0.8, 0.95)  # the share of an image that one class has
     slight: tuple[float, float] = (0.2, 0.4)  # the gain of a variant, in nats a coefficient
     surprise: float = 0.4  # the novelty that a change must remove, to turn one class into another
+    # What is left unexplained counts for more in an image that needed much explaining.
+    distrust: float = 1.25  # times the geometric mean of the novelty before and after a change
+    far: tuple[float, ...] = (
+        0.3,
+        0.55,
+        0.6,
+    )  # sizes of a tone curve, and the most novelty of these
 
     def planes(
         self, image: np.ndarray, textures: Textures, conditions: Conditions
@@ -65,9 +73,11 @@ class Adaptation(NamedTuple):
         if not (self.variants or self.novelty):
             return Conditions(curve)
 
+        strip = side_by_side(cells[:N_JUDGED])
+
         def judge(n_softenings: int) -> tuple[Conditions, float, Cores]:
             found = Conditions(curve, n_softenings=n_softenings)
-            planes = self.planes(side_by_side(cells[:N_JUDGED]), textures, found)
+            planes = self.planes(strip, textures, found)
             cores = read_cores(*planes, textures.layout)
             variant, gain = (
                 self.variants.choose(cores, textures) if self.variants else (Variant(), 0.0)
@@ -85,13 +95,25 @@ class Adaptation(NamedTuple):
             return found
         variant = found.variant
         drift = self._drift(variant, textures)
-        if 0 < gain < self.slight[1]:
-            # One texture alone that fits once it is altered a little may as well be another.
-            as_it_is, purity = self.novelty.of_sample(cores, textures, Drift())
-            doubt = np.interp(purity, self.alone, (0, 1)) * np.interp(gain, self.slight, (1, 0))
-            drift = drift._replace(least=float(np.fmax(drift.least, doubt * as_it_is)))
         novelty, _ = self.novelty.of_sample(cores, self.textures(variant, textures), drift)
-        return found._replace(drift=drift, novelty=novelty)
+        if not found.changed:
+            return found._replace(novelty=novelty, unexplained=novelty)
+        if curve or found.n_softenings:
+            cores = read_cores(*to_planes(strip, textures.channels), textures.layout)
+        as_it_is, purity = self.novelty.of_sample(cores, textures, Drift())
+        # One texture alone that fits once it is altered a little may as well be another.
+        doubt = np.interp(purity, self.alone, (0, 1)) * np.interp(gain, self.slight, (1, 0))
+        size = np.hypot(np.log(curve.gain), np.log(curve.gamma)) if curve else 0
+        floors = [
+            drift.least,
+            doubt * as_it_is * (gain > 0),
+            min(self.distrust * np.sqrt(novelty * as_it_is), self.far[2]),
+            np.interp(size, self.far[:2], (0, self.far[2])),
+        ]
+        least = float(np.fmax.reduce(floors))
+        return found._replace(
+            drift=drift._replace(least=least), novelty=max(novelty, least), unexplained=novelty
+        )
 
     def noise(self, variant: Variant) -> np.ndarray | None:
         """The covariance that a variant adds to each pixel's planes."""
@@ -113,11 +135,8 @@ class Adaptation(NamedTuple):
         )
         growth = amplitude - usual_amplitude
         shifts = np.vstack([fit - usual_fit + growth, growth]).T
-        noise = self.noise(variant)
-        share = (
-            0 if noise is None else noise.diagonal().mean() / np.exp(2 * usual_amplitude[-1].mean())
-        )
-        return Drift(shifts, float(np.interp(share, self.drowned, (0, 1))))
+        added = growth[:2][-1].mean() * (self.noise(variant) is not None)
+        return Drift(shifts, float(np.interp(added, self.drowned, (0, 1))))
 
 
 def _expectations(variants: Variants, variant: Variant, textures: Textures) -> list[np.ndarray]:

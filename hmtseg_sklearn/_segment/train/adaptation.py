@@ -21,7 +21,7 @@ from .degrade import N_BLURS, SHARPENING, SOFTENING, filters
 from .plan import Plan
 from .textures import Fits, planes_of
 
-VARIANT_PIXELS = 0.28  # of `max_pixels`
+VARIANT_PIXELS = 0.4  # of `max_pixels`
 MAX_MOMENTS = 2**25  # only trees of absurd sizes have more, and go without variants
 NOISES = (0.13 * 1.45 ** np.arange(11)) ** 2  # in the units of the first plane
 REMOVED = (0.5, 0.8, 0.95)  # shares of the noise that the training images may have had

@@ -23,7 +23,7 @@ from .grow import grow_window
 from .learn import learn_evidence
 from .pixels import Lessons
 from .plan import Labelled, Plan
-from .recall import training_recall
+from .recall import Recall, training_recall
 from .review import review, stress_missed_labels
 from .textures import ROUGHNESS, Fits, fit_classes, sample_classes
 from .volumes import labelled_slices, windows_of
@@ -35,7 +35,7 @@ MOST_LOST = 0.08  # of any class's strokes
 class Trained(NamedTuple):
     model: Model
     fits: Fits
-    recall: np.ndarray
+    recall: Recall
     grown: bool  # the trees were fitted to strokes that were grown
     lessons: Lessons | None  # of the pixel network, if the model has one
 

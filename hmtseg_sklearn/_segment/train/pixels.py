@@ -126,7 +126,7 @@ def train_pixel_networks(
 
     # New copies, so that the second perceptron meets the first one's mistakes.
     drawn = _draw(plan, split, channels, filters, with_context, True, rng)
-    widths = NARROW if plan.n_classes <= setting(MOST_NARROW) else WIDE
+    widths = WIDE if plan.n_classes > setting(MOST_NARROW) else NARROW
     seconds = fit(drawn, widths, SECOND_STEPS, SECOND_NOISE, shares)
     sharpness = _sharpness([fitted.held for fitted in seconds])
     lessons = Lessons(

@@ -67,15 +67,15 @@ def fit_warm(
             windows, _ = windows_of(plan, slices, old.fits.layout.n_components, rng)
             # The decoding parameters may have changed.
             return memory._replace(
-                trained=old._replace(recall=training_recall(plan, old.model, windows))
+                trained=old._replace(recall=training_recall(plan, old.model, windows, old.recall))
             )
         if plan.evidence != "raw" and _is_near(labels, memory.first, plan.n_classes):
             trained = _update(plan, memory.trained, batch, targets, depths, added, erased, rng)
             # New labels that the old blend cannot fit call for another.
-            if (trained.recall >= memory.first_recall - MOST_LOST).all():
+            if (trained.recall.shares >= memory.first_recall - MOST_LOST).all():
                 return memory._replace(last=labels, trained=trained)
     trained = fit_model(plan, batch, targets, depths, rng)
-    return Memory(job, labels, trained.recall, labels, trained)
+    return Memory(job, labels, trained.recall.shares, labels, trained)
 
 
 def _is_near(labels: Labels, first: Labels, n_classes: int) -> bool:
@@ -123,7 +123,7 @@ def _update(
     if model.adaptation.novelty:
         novelty = fit_novelty(plan, fits, model, rng)
         model = replace(model, adaptation=model.adaptation._replace(novelty=novelty))
-    recall = training_recall(plan, model, windows)
+    recall = training_recall(plan, model, windows, old.recall)
     return old._replace(model=model, fits=fits, lessons=lessons, recall=recall)
 
 
@@ -147,4 +147,4 @@ def _refit_trees(
         variants = fit_variants(plan, state.fits, rng, adaptation.variants, stale)
         adaptation = adaptation._replace(variants=variants)
     model = replace(model, textures=state.fits.textures(), terms=terms, adaptation=adaptation)
-    return old._replace(model=model, fits=state.fits)
+    return old._replace(model=model, fits=state.fits, recall=old.recall._replace(conditions={}))
