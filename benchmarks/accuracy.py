@@ -9,13 +9,16 @@ test images, and is then averaged over the suite's tasks.
 import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import GridSearchCV
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, metrics
+from hmtseg_sklearn.model_selection import block_folds, clear_winner, patch_folds
 
 from .measure import Row, print_rows
 from .peers import SMOOTHING_SIGMAS, accuracy_forest
@@ -24,10 +27,10 @@ from .workloads import generate
 
 Suites = dict[str, list[Task]]
 published = BoundaryRefinementSegmenter.as_published
-SHIFTS = range(16)
+SHIFTS = (0, 1, 2, 5, 15)
 
 
-def _mean(measure: Callable[[Task], Row], tasks: Iterable[Task]) -> Row:
+def _mean(measure: Callable[[Any], Row], tasks: Iterable[Any]) -> Row:
     rows = list(map(measure, tasks))
     return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
@@ -62,10 +65,10 @@ def paper(suites: Suites) -> Iterator[Row]:
 
 
 def defaults(suites: Suites) -> Iterator[Row]:
-    """The default segmenter, in %. Shift is the most that 1 to 15 px of it moves the error."""
+    """The default segmenter in %, over three seeds. Shift is the most that one moves the error."""
 
-    def measure(task: Task) -> Row:
-        model = BoundaryRefinementSegmenter()
+    def measure(task: Task, seed: int) -> Row:
+        model = BoundaryRefinementSegmenter(random_state=seed)
         labels, times = _timed(model, task)
         chances = model.predict_proba(task.X_test)
         row = {
@@ -82,7 +85,7 @@ def defaults(suites: Suites) -> Iterator[Row]:
         return row | times
 
     for suite, tasks in suites.items():
-        row = _mean(measure, tasks)
+        row = _mean(lambda task: _mean(partial(measure, task), range(3)), tasks)
         errors = [row.pop(f"shift {n}") for n in SHIFTS]
         shift = max(abs(error - errors[0]) for error in errors)
         yield {"suite": suite} | row | {"shift": shift}
@@ -115,7 +118,8 @@ def parts(suites: Suites) -> Iterator[Row]:
         "Robust evidence": {"evidence": "robust"},
         "Augmented training": {"augment": True},
         "Refit on grown scribbles": {"n_refits": 1},
-        "Learned evidence where needed (the defaults)": {"evidence": "auto"},
+        "Networks, where they help": {"evidence": "auto"},
+        "Adapting (the defaults)": {"adapt": True},
     }
     model = published()
 
@@ -130,8 +134,39 @@ def parts(suites: Suites) -> Iterator[Row]:
         yield row
 
 
+def tuning(suites: Suites) -> Iterator[Row]:
+    """The error in % after the search that the docs advise, on tasks from patches or strokes."""
+    grid = [{}, {"coarse_scale": [4]}, {"estimator__variance_prior": [1200]}]
+
+    def errors(task: Task) -> list[float]:
+        model = BoundaryRefinementSegmenter()
+        split = block_folds if np.ndim(task.y_train[0]) else patch_folds
+        X, y, cv = split(task.X_train, task.y_train)
+        search = GridSearchCV(model, grid, scoring=metrics.neg_log_loss_scorer, cv=cv, refit=False)
+        results = search.fit(X, y).cv_results_
+        plain, chosen = (
+            _error(task.y_test, _timed(model, task)[0]),
+            results["params"][clear_winner(results)],
+        )
+        return [
+            plain,
+            _error(task.y_test, _timed(model.set_params(**chosen), task)[0]) if chosen else plain,
+        ]
+
+    for suite, tasks in suites.items():
+        if all(np.ndim(y) == 0 or np.mean(y < 0) > 0.5 for y in tasks[0].y_train):
+            plain, tuned = np.transpose(list(map(errors, tasks)))
+            yield {
+                "suite": suite,
+                "defaults": plain.mean(),
+                "tuned": tuned.mean(),
+                "most lost": (tuned - plain).max(),
+                "changed": int((tuned != plain).sum()),
+            }
+
+
 def main() -> None:
-    jobs = {job.__name__: job for job in (paper, defaults, forest, parts)}
+    jobs = {job.__name__: job for job in (paper, defaults, forest, parts, tuning)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="?", help="a folder with a tasks.json")
     parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs), help="default: all")
