@@ -15,10 +15,14 @@ from numpy.testing import assert_allclose
 
 import hmtseg_sklearn
 from hmtseg_sklearn import _persistence
-from hmtseg_sklearn._grid import missing, planes
+from hmtseg_sklearn._grid import inpainting, missing, planes
 from hmtseg_sklearn._hmt import tree
+from hmtseg_sklearn._segment import spacing
+from hmtseg_sklearn._segment.adapt import cells, conditions, exposure, novelty
 from hmtseg_sklearn._segment.decode import smoothing
+from hmtseg_sklearn._segment.evidence import known
 from hmtseg_sklearn._segment.format import RECORDS
+from hmtseg_sklearn._segment.model import N_GLANCED
 from hmtseg_sklearn._segment.tiling import tiles_for
 from hmtseg_sklearn._validation import value_range
 from tests.saved_models.scenes import results
@@ -29,14 +33,16 @@ STORED = {
     for path in sorted(FOLDER.glob("format-?.joblib"))
     for name, case in joblib.load(path).items()
 }
-WIDE = joblib.load(FOLDER / "format-1-wide.joblib")
+WIDE = joblib.load(FOLDER / "format-1-wide.joblib") | {
+    f"2, {name}": case for name, case in joblib.load(FOLDER / "format-2-wide.joblib").items()
+}
 
 
 def differences(found, expected):
     """The results that differ by more than another processor's rounding could explain."""
     wrong = [key for key in ("grid", "choices", "legend") if found[key] != expected[key]]
     wrong += ["labels"] * bool(np.mean(found["labels"] == expected["labels"]) < 0.9995)
-    for key in ("probabilities", "boundary"):
+    for key in expected.keys() & {"probabilities", "boundary", "novelty"}:
         close = np.isclose(found[key], expected[key], rtol=0, atol=2e-3, equal_nan=True)
         wrong += [key] * bool(close.mean() < 0.995)
     return wrong
@@ -71,6 +77,18 @@ ALTERED = [
     ("context prior", "strength", 50.0, "hmtseg"),
     ("context prior", "agreed", (0.99, 0.0, 0.01), "hmtseg"),
     ("context prior", "disputed", (0.02, 0.9799, 1e-4), "hmtseg"),
+    ("potts", "ends_at_holes", False, "2, tiles and holes"),
+    ("pixel network", "context_floor", 0.05, "2, learned in colour"),
+    ("pixel network", "cap", 2.0, "2, learned in colour"),
+    ("filters", "faint", 0.01, "2, learned in colour"),
+    ("exposure", "prior", 0.1, "2, brighter and noisier"),
+    ("variants", "threshold", 5.0, "2, softer"),
+    ("variants", "softening", np.array([1, 5, 1]), "2, sharper"),
+    ("adaptation", "far", (0.3, 0.55, 0.5), "2, brighter and noisier"),
+    ("novelty", "slope", 3.5, "2, softer"),
+    ("novelty", "leniency", 0.7, "2, softer"),
+    ("depth", "pixel_weight", 0.5, "2, volume"),
+    ("depth", "pixel_reach", 4.0, "2, volume"),
 ]
 
 
@@ -122,6 +140,22 @@ def test_the_constants_that_no_model_holds_stay_as_they_are():
     """They guard rare inputs, which stored results hardly show. To change one, store it."""
     assert (tree.MIN_PROBABILITY, planes.LARGEST_VALUE, missing.FILL_LEVELS) == (1e-8, 1e6, 4)
     assert (smoothing.FORBIDDEN, value_range.MAX_RATIO, value_range.N_SAMPLES) == (1e4, 48, 2**14)
+    assert (cells.CELL, cells.CORE, cells.N_CELLS, cells.LEAST_CELLS, cells.MAX_LEVELS) == (
+        32,
+        16,
+        192,
+        3,
+        3,
+    )
+    assert (conditions.N_JUDGED, N_GLANCED, exposure.HOT, novelty.NOVEL) == (64, 12, 100, 0.5)
+    assert (novelty.FAINT, novelty.N_COLOURS, novelty.N_POOLED, novelty.CHANCE) == (
+        0.01,
+        3,
+        16,
+        0.5,
+    )
+    assert (known.HOLD, known.PULL, inpainting.N_LEVELS, inpainting.N_SWEEPS) == (30, 3, 4, 6)
+    assert (value_range.MOST_OF_A_BYTE, spacing.RATIOS) == (400, (0.25, 64))
     assert WIDE["hmtseg"][0].model_.decoder.context_prior.agreed == (1 - 1e-6, 0, 1e-6)
 
 

@@ -26,7 +26,7 @@ def main():
     cases = {
         "patches": (segmenter().fit(PATCHES, ["a", "b"]), image, labelling),
         "scribbles": (
-            segmenter(class_weight={1: 2}).fit([colour], [scribble(truth)]),
+            segmenter(class_weight={1: 2}, adapt=False).fit([colour], [scribble(truth)]),
             colour,
             labelling,
         ),

@@ -3,6 +3,7 @@
 Run ``python -m tests.saved_models.write_wide`` once, when a format is frozen.
 """
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,7 +26,7 @@ def from_the_command(image, truth):
         files = [str(Path(folder, name)) for name in ("a.png", "mask.png", "model")]
         Image.fromarray(image).save(files[0])
         Image.fromarray(paints[truth]).save(files[1])
-        hmtseg(["fit", files[0], "--masks", files[1], "-o", files[2]])
+        hmtseg(["fit", files[0], "--masks", files[1], "--no-adapt", "-o", files[2]])
         return joblib.load(files[2])
 
 
@@ -44,45 +45,47 @@ def main():
     hot = small[:, :, 0].astype(np.float32)
     hot[50, 50] = 1e30
     bands = [np.dstack([x, np.roll(x[:, :, :2], 1, axis=0)]) for x in (colour, small)]
+    plain = partial(Segmenter, adapt=False)  # the variants would make the file ten times as large
     few = HMTTextureModel(3)
     weights = {"b": 3.0, "d": 0.5}
-    pipeline = make_pipeline(DTCWTTransformer(output="pyramid"), Segmenter(HMTTextureModel(2)))
+    pipeline = make_pipeline(DTCWTTransformer(output="pyramid"), plain(HMTTextureModel(2)))
+    smooth = [changed(x, blur(0.4)) for x in grey[:3]]
     cases = {
         "tiles and holes": (
-            Segmenter(tile_size=200, class_weight=weights).fit(grey, list("abcde")),
+            plain(tile_size=200, class_weight=weights).fit(grey, list("abcde")),
             with_holes(wide[:, :, 0]),
         ),
         "learned in colour": (
-            Segmenter(few, evidence="learned", tile_size=200).fit([colour], [truth]),
+            plain(few, evidence="learned", tile_size=200).fit([colour], [truth]),
             with_holes(wide),
         ),
-        "learned from patches": (Segmenter(few, evidence="learned").fit(grey, classes), hot),
-        "five bands": (Segmenter(HMTTextureModel(2)).fit(bands[:1], [truth]), bands[1]),
+        "learned from patches": (plain(few, evidence="learned").fit(grey, classes), hot),
+        "five bands": (plain(HMTTextureModel(2)).fit(bands[:1], [truth]), bands[1]),
         "dtcwt pipeline": (pipeline.fit(grey[:3], classes[:3]), small[:, :, 0]),
-        "coarse": (Segmenter(few, coarse_scale=4).fit(grey, classes), with_holes(small[:, :, 0])),
+        "coarse": (plain(few, coarse_scale=4).fit(grey, classes), with_holes(small[:, :, 0])),
         "deep and weakly smoothed": (
-            Segmenter(HMTTextureModel(2, n_levels=4), smoothness=0.4).fit(grey, classes),
+            plain(HMTTextureModel(2, n_levels=4), smoothness=0.4).fit(grey, classes),
             small[:, :, 0],
         ),
-        "smoothed raw": (Segmenter(few, evidence="raw").fit(grey, classes), small[:, :, 0]),
+        "smoothed raw": (plain(few, evidence="raw").fit(grey, classes), small[:, :, 0]),
         "hmtseg": (Segmenter.as_published(fusion="hmtseg").fit(grey, classes), small[:, :, 0]),
         "published": (Segmenter.as_published().fit(patches, classes), with_holes(small)),
         "command": (from_the_command(colour, truth), small),
         "brighter and noisier": (
-            Segmenter(few).fit(patches, classes),
+            Segmenter(HMTTextureModel(1)).fit(patches[:3], classes[:3]),
             changed(1.1 * wide[:, :300], noise(9)),
         ),
         "softer": (Segmenter(few).fit(grey[:3], classes[:3]), changed(wide[:, :300, 0], blur(0.6))),
         "sharper": (
-            Segmenter(few).fit([changed(x, blur(0.8)) for x in grey[:3]], classes[:3]),
-            wide[:, :300, 0],
+            Segmenter(few).fit([changed(x, blur(0.7)) for x in smooth], [0, 1, 2]),
+            np.hstack(smooth),
         ),
         "turned": (
-            Segmenter(HMTTextureModel(2), rotation_invariant=True).fit(grey[:3], classes[:3]),
+            plain(HMTTextureModel(2), rotation_invariant=True).fit(grey[:3], classes[:3]),
             small[:, :, 0],
         ),
         "volume": (
-            Segmenter(few, evidence="learned", ndim=3, spacing=(2, 1, 1)).fit(
+            plain(few, evidence="learned", ndim=3, spacing=(2, 1, 1)).fit(
                 [stack(colour[..., 0])], [stack(truth)]
             ),
             with_holes(stack(small[:70, :90, 0]).transpose(1, 2, 0)).transpose(2, 0, 1),
