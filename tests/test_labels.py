@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from skimage import data
 
+from benchmarks.readme_picture import draw_strokes
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import metrics
 from hmtseg_sklearn._grid.strokes import deal_labels
@@ -84,6 +85,13 @@ def test_strokes_inside_plain_discs_give_their_true_area(softness):
     [result] = model.segment(images[1:])
     assert result.labels.sum() == pytest.approx(truth.sum(), rel=0.02)
     assert result.image_novelty < 0.2
+
+
+def test_a_pale_slit_in_tissue_is_found_from_strokes_that_avoid_every_edge():
+    image, strokes = data.immunohistochemistry(), draw_strokes((512, 512))
+    [labels] = Segmenter().fit([image], [strokes]).predict([image])
+    slit = np.s_[20:180, 285:380]
+    assert np.mean(labels[slit][image[slit].min(axis=2) > 200] != 0) > 0.9
 
 
 def test_a_few_dozen_single_pixels_a_class():

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._grid.labels import UNLABELLED, class_counts
-from ..._grid.maps import argmax
 from ..._grid.strokes import deal_labels
-from ..._hmt.mixture import pixel_log_likelihoods
 from ..._hmt.model import NoTextureError
 from ..decode.calibration import fit_weights
 from ..evidence.pixel_features import Filters
@@ -22,6 +20,7 @@ from .pixels import Lessons, train_pixel_networks
 from .plan import Labelled, Plan
 from .textures import ROUGHNESS, Fits, fit_classes, planes_of, sample_classes
 from .validation import Scored, join, score_labels
+from .values import distinctness, overruled
 from .volumes import with_guides
 from .windows import Split, Window, plenty, ramp
 
@@ -30,6 +29,7 @@ PLENTY = 0.5  # past this, one fold is test enough, the trees cannot overfit, an
 TOLERANCE = 0.015  # a blend with this much more loss than the best counts 1/e as much
 THIN = (0.4, 0.6)  # the share of other classes around a class's labels, from none to full effect
 DISTINCT = (0.93, 0.98)  # the least share of a class that its pixels' values get right, likewise
+OVERRULED = (0.018, 0.033)
 USUAL_TEMPERATURES = (0.55, 1.1)  # for a few strokes, and for dense masks
 
 
@@ -52,8 +52,9 @@ def learn_evidence(
     lead = head_start(windows)
     # Labels that all blends get right cannot show that thin parts would be lost or thickened.
     # Nor do they show a boundary's drift, where the pixels' own values could place it exactly.
-    distinct = ramp(_distinctness(fits), *DISTINCT)
-    thinness = max(ramp(1 - widths.min(), *THIN), distinct)
+    distinct = ramp(distinctness(fits), *DISTINCT)
+    drift = ramp(overruled(state, windows), *OVERRULED)
+    thinness = max(ramp(1 - widths.min(), *THIN), distinct, drift)
     enough = lead * (1 - thinness) * (plan.evidence == "auto")
     even = np.full(plan.n_classes, 1 / plan.n_classes)
     costs = [cost_map.costs for cost_map in state.maps]
@@ -149,15 +150,6 @@ def _trees_without(
         state = balance(plan, fit_classes(plan, start, rng), windows, rng)
         return Evidence(state.fits.textures(), state.terms())
     return None
-
-
-def _distinctness(fits: Fits) -> float:
-    bank = fits.textures().pixel_bank
-    planes = (planes_of(sample.pixels.pairs[:, 0], fits.channels) for sample in fits.samples)
-    return min(
-        float(np.mean(argmax(pixel_log_likelihoods(x, bank)) == code))
-        for code, x in enumerate(planes)
-    )
 
 
 def _filters(fits: Fits) -> Filters:
