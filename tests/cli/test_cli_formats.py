@@ -279,4 +279,7 @@ assert not {"sklearn", "scipy.linalg", "scipy.ndimage", "scipy.sparse"} & set(sy
 
 def test_a_plain_picture_needs_no_gdal_or_scikit_learn_and_leaves_pillows_guard_alone(scene):
     Image.fromarray(scene.image).save("a.png")
+    # Numba's compiler imports SciPy, so the kernels must be in its cache already.
+    first = ["-m", "hmtseg_sklearn", "predict", scene.model, "a.png", "-o", "first", "--shares"]
+    subprocess.run([sys.executable, *first], check=True)
     subprocess.run([sys.executable, "-c", PLAIN, scene.model], check=True)

@@ -27,6 +27,7 @@ MOST_NARROW = (6, 3)  # classes that the narrow second perceptron serves as well
 FIRST_STEPS, SECOND_STEPS = (700, 1000), (900, 4000)
 MORE_STEPS = 200  # after a warm start
 FIRST_NOISE, SECOND_NOISE = (0.55, 0.3), (0.55, 0.15)
+VOLUME_NOISE = (0.25, 0.15)  # of the second, whose costs are also pooled over slices
 DRIFT = (1.0, 0.7)
 HIDDEN_SHARE = (0.85, 0.3)  # of samples whose coarse levels are hidden, or they would be memorised
 SHARE_POWER = (0.7, 0.85)  # less than Bayes' rule says, so that no rare class is swallowed
@@ -127,7 +128,8 @@ def train_pixel_networks(
     # New copies, so that the second perceptron meets the first one's mistakes.
     drawn = _draw(plan, split, channels, filters, with_context, True, rng)
     widths = WIDE if plan.n_classes > setting(MOST_NARROW) else NARROW
-    seconds = fit(drawn, widths, SECOND_STEPS, SECOND_NOISE, shares)
+    noise = VOLUME_NOISE if plan.depth else SECOND_NOISE
+    seconds = fit(drawn, widths, SECOND_STEPS, noise, shares)
     sharpness = _sharpness([fitted.held for fitted in seconds])
     lessons = Lessons(
         seconds[-1].samples, seconds[-1].recipe, log_shares[0] / sharpness, 1 - amount
