@@ -52,12 +52,12 @@ def training_depths(batch: Batch, spacing: Any, ndim: int) -> tuple[list[Depth |
 
 def apparent_ratio(volume: np.ndarray) -> float:
     """The distance in the plane over which a volume changes as much as from slice to slice."""
+    if len(volume) < 2:
+        return 1.0
     places = np.unique(np.linspace(0, len(volume) - 2, N_COMPARED).astype(int))
     middle = [
         slice(max(n - COMPARED_SIDE, 0) // 2, (n + COMPARED_SIDE) // 2) for n in volume.shape[1:3]
     ]
-    if len(volume) < 2:
-        return 1.0
     own, following = (
         np.ma.filled(volume[:, *middle][places + step].astype(float), np.nan) for step in (0, 1)
     )

@@ -45,11 +45,8 @@ class Adaptation(NamedTuple):
     surprise: float = 0.4  # the novelty that a change must remove, to turn one class into another
     # What is left unexplained counts for more in an image that needed much explaining.
     distrust: float = 1.25  # times the geometric mean of the novelty before and after a change
-    far: tuple[float, ...] = (
-        0.3,
-        0.55,
-        0.6,
-    )  # sizes of a tone curve, and the most novelty of these
+    # The sizes of a tone curve at which its doubt starts and is full, and the most that doubt is.
+    far: tuple[float, ...] = (0.3, 0.55, 0.6)
 
     def planes(
         self, image: np.ndarray, textures: Textures, conditions: Conditions

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._grid.maps import add_enlarged
-from .pixel_features import N_SOLID, Filters, reduce, solid_features
+from .pixel_features import Filters, reduce, solid_features
 
 f32 = np.float32
 Reader = Callable[[int], tuple[np.ndarray, np.ndarray | None]]
@@ -25,10 +25,6 @@ class Depth(NamedTuple):
     pixel_reach: float = 8.0  # a neighbour's pixel costs count 1/e as much at this distance
     pixel_weight: float = 0.6  # and at most this much
     block_sigma: float = 2.0  # of the Gaussian that pools the blocks' costs
-
-    @property
-    def n_guides(self) -> int:
-        return N_SOLID * self.n_levels
 
     def step(self, level: int) -> int:
         """The slices between a level's taps. It grows only once its voxels are about cubic."""
@@ -111,7 +107,7 @@ class Guides:
         return self.levels[level].get_or(z, compute)
 
     def at(self, z: int) -> np.ndarray:
-        """``(n_guides, H, W)``."""
+        """``(n, H, W)``: the `solid_features` of each level."""
         out = np.empty(0, f32)
         for level in range(self.depth.n_levels):
             step = self.depth.step(level)
