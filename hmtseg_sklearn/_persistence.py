@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PACKAGE = __name__.partition(".")[0]
 
 

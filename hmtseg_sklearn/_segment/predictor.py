@@ -109,7 +109,7 @@ class Predictor:
 class SavedSegmenter(Predictor):
     """A saved segmenter, opened only to segment files."""
 
-    FORMAT = 2  # any other is left to the estimator, which migrates or refuses it
+    FORMAT = 3  # any other is left to the estimator, which migrates or refuses it
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.pop("_format_version") != self.FORMAT:
