@@ -1,7 +1,7 @@
 """Segmenting files into a folder of label images, tables and polygons."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,12 @@ from typing import Any
 from .._validation.parameters import check_choice, check_number
 from .._validation.wording import naming, setting
 from .._validation.wrappers import split_model
-from ._folders import check_outputs, find_masks, list_images, region_of, written_whole
+from ._folders import check_outputs, find_masks, list_images, region_of
 from ._job import FILES, TABLES, Job, plan_file, segment_file
 from ._known import KnownLabels
+from ._ledger import Ledger
 from ._legend import LabelFormat
-from ._ranking import RANKING, update_ranking
 from ._reading import File, Reading
-from ._tables import Table, appending
 
 # What one file can be at fault for, so that the others are still worth doing.
 FILE_ERRORS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
@@ -76,7 +75,8 @@ def segment_files(
     """Write a label image for each image, as ``hmtseg predict`` does. Large ones are streamed.
 
     A file that fails leaves nothing behind, and the others are still done. If the model can judge
-    novelty, ``images.csv`` ranks the images by it, with those that the folder had before.
+    novelty, ``images.csv`` ranks the images by it. The tables keep the rows of every image that
+    is finished, in this run or an earlier one, however the run ends.
 
     Parameters
     ----------
@@ -98,6 +98,7 @@ def segment_files(
     as_is : bool, default=False
         Do not match the images' channel names and pixel size to the model's.
     overwrite : bool, default=False
+        Replace these images' files, and their rows in the tables.
     keep : sequence of paths
         Files that must not be replaced, as the images, masks and regions never are.
     progress : callable, optional
@@ -150,28 +151,24 @@ def segment_files(
         with attempt(path):
             inputs += [region_of(path, Path(region))] if region is not None else []
             plans[path] = plan_file(job, path)
-    tables = {name: folder / f"{name}.csv" for name in TABLES if name in outputs}
-    planned = [output for files in plans.values() for output in files.values()]
-    check_outputs([*planned, *tables.values()], inputs, overwrite)
+    ledger = Ledger(folder)
+    with suppress(OSError):  # what a killed run left; a lasting fault is raised at the end
+        ledger.merge()
+    check_outputs([x for files in plans.values() for x in files.values()], inputs, overwrite)
+    ledger.check([name for name in TABLES if name in outputs], list(plans), inputs, overwrite)
 
-    with ExitStack() as stack:
-        stack.callback(update_ranking, folder / RANKING, report.novelty)  # also after Ctrl-C
-        appenders: dict[str, Callable[[Table], None]] = {}
+    try:
+        for path, files in plans.items():
+            advance(0)
+            with attempt(path), ledger.recording(path) as record:
+                mask, report.novelty[path] = segment_file(job, path, files, advance, record)
+                report.written[path] = files["labels"]
+                report.masks |= {path: mask} if mask else {}
+            ledger.merge_if_due()
+    except _Cancelled:
         report.cancelled = True
-        with suppress(_Cancelled):
-            for path, files in plans.items():
-                advance(0)
-                rows: list[tuple[str, Table]] = []
-                with attempt(path):
-                    rows, mask, report.novelty[path] = segment_file(job, path, files, advance)
-                    report.written[path] = files["labels"]
-                    report.masks |= {path: mask} if mask else {}
-                for name, table in rows:
-                    if name not in appenders:
-                        draft = stack.enter_context(written_whole(tables[name]))
-                        appenders[name] = stack.enter_context(appending(draft))
-                    appenders[name](table)
-            report.cancelled = False
+    finally:  # also after Ctrl-C
+        ledger.merge()
     if progress and not report.cancelled:
         progress(1.0)
     return report

@@ -18,6 +18,7 @@ from ..measure._scale import scale_of
 from ._folders import is_store, written_whole
 from ._image import Image, check_flat, is_placed, is_stack
 from ._known import KnownLabels
+from ._ledger import RANKING, Rows
 from ._legend import LabelFormat
 from ._models import as_estimator
 from ._pictures import put_overlay
@@ -30,6 +31,8 @@ from ._writers import NOVELTY_BAND, class_bands, put_bands, put_labels
 TABLES = ("shares", "objects")  # each is one CSV file, to which every image adds its rows
 FILES = ("overlays", "probabilities", "novelty", "polygons")  # subfolders, with a file an image
 MAPS = ("labels", "probabilities", "novelty")
+# The columns of images.csv, each with the key of its number in a frame's result.
+FRAME_COLUMNS = {"novelty": "image_novelty"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,6 @@ class Job:
 class Done(NamedTuple):
     """What one file gave, besides its own outputs."""
 
-    rows: list[tuple[str, Table]]
     mask: Path | None
     novelty: list[float]  # of each frame
 
@@ -92,15 +94,24 @@ def plan_file(job: Job, path: Path) -> dict[str, Path]:
 
 
 def segment_file(
-    job: Job, path: Path, files: dict[str, Path], advance: Callable[[float], None]
+    job: Job,
+    path: Path,
+    files: dict[str, Path],
+    advance: Callable[[float], None],
+    record: Callable[[Rows], None],
 ) -> Done:
-    """Write one image's files, all or none."""
+    """Write one image's files, all or none.
+
+    Its rows are recorded first and its label image is put in place last, so an image that has a
+    label image is finished.
+    """
     with ExitStack() as stack:
         drafts = {key: stack.enter_context(written_whole(file)) for key, file in files.items()}
         raster = stack.enter_context(job.reading.open(path, job.n_channels))
         image = stack.enter_context(job.reading.lazily(raster, job.n_channels))
         known = job.known.read(path, image)
-        done = Done([], None if known is None else job.known.pairs[path], [])
+        done = Done(None if known is None else job.known.pairs[path], [])
+        rows: dict[str, list[Table]] = {name: [] for name in (RANKING, *job.outputs & {*TABLES})}
         frames, names, is_series = image.frames(), image.frame_names(), "T" in raster.axes
         maps: dict[str, list[Any]] = {name: [] for name in MAPS if name in drafts}
 
@@ -118,7 +129,10 @@ def segment_file(
                     result = _segment(job, frame, [*maps], given)
             done.novelty.append(float(result["image_novelty"]))
             source = {"image": path.name} | ({"frame": number} if is_series else {})
-            done.rows.extend(_measure(job, frame, result["labels"], source, drafts))
+            for name, table in (
+                _measure(job, frame, result["labels"], drafts) | _judge(result)
+            ).items():
+                rows[name].append(_from_source(table, source))
             for name, parts in maps.items():
                 on_disk = raster.streamed or not is_series
                 parts.append(
@@ -128,6 +142,7 @@ def segment_file(
                 advance_in(number, 1)
         whole = {name: _joined(parts) if is_series else parts[0] for name, parts in maps.items()}
         _write(job, whole, image if is_series else frame, drafts, raster.streamed)
+        record(rows)
         return done
 
 
@@ -183,9 +198,7 @@ def _write(
         put_overlay(drafts["overlays"], maps["labels"], job.form, like, streamed)
 
 
-def _measure(
-    job: Job, image: Image, indices: Any, source: dict[str, Any], drafts: dict[str, Path]
-) -> list[tuple[str, Table]]:
+def _measure(job: Job, image: Image, indices: Any, drafts: dict[str, Path]) -> dict[str, Table]:
     form, tables = job.form, {}
     if "shares" in job.outputs:
         options: Any = {"classes": form.indices[:-1], "ignore_label": form.missing_index}
@@ -196,7 +209,16 @@ def _measure(
             tables["objects"] = objects.table
         if "polygons" in drafts:
             put_polygons(drafts["polygons"], objects, form, image)
-    for name, table in tables.items():
-        first = {key: np.full(len(table["class"]), value, object) for key, value in source.items()}
-        tables[name] = first | table | {"class": class_column(table["class"], form)}
-    return list(tables.items())
+    return {name: x | {"class": class_column(x["class"], form)} for name, x in tables.items()}
+
+
+def _judge(result: dict[str, Any]) -> dict[str, Table]:
+    """A frame's row of images.csv, if the model can say anything of it."""
+    row = {name: [float(result[key])] for name, key in FRAME_COLUMNS.items()}
+    return {} if np.isnan(list(row.values())).all() else {RANKING: row}
+
+
+def _from_source(table: Table, source: dict[str, Any]) -> Table:
+    """A table with columns in front that say which image and frame its rows are of."""
+    n_rows = len(next(iter(table.values())))
+    return {**{name: np.full(n_rows, value, object) for name, value in source.items()}, **table}

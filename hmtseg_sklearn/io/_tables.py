@@ -35,11 +35,20 @@ def cells(table: Table) -> dict[str, list[Any]]:
     """A table as it is written."""
     return {
         _as_text(str(name)): [
-            _cell(value, ".6f" if name == "share" else ".10g")
+            _cell(value, ".6f" if name in ("share", "novelty") else ".10g")
             for value in np.asarray(table[name], object).tolist()
         ]
         for name in table
     }
+
+
+def widened(header: list[str], names: list[str]) -> list[str]:
+    """A header with those ``names`` that it lacks, each after the one that it follows."""
+    header = list(header)
+    for place, name in enumerate(names):
+        if name not in header:
+            header.insert(header.index(names[place - 1]) + 1 if place else 0, name)
+    return header
 
 
 @contextmanager
@@ -50,10 +59,7 @@ def appending(path: Path) -> Iterator[Callable[[Table], None]]:
     def append(table: Table) -> None:
         columns = cells(table)
         if not set(columns) <= set(header):
-            names = list(columns)
-            for place, name in enumerate(names):
-                if name not in header:
-                    header.insert(header.index(names[place - 1]) + 1 if place else 0, name)
+            header[:] = widened(header, list(columns))
             _rewrite(path, header)
         with open_csv(path, "a") as file:
             n_rows = len(next(iter(columns.values()), ()))

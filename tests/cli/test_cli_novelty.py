@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hmtseg_sklearn import BoundaryRefinementSegmenter, io
 from hmtseg_sklearn._cli import fit, main
 from hmtseg_sklearn._segment.model import Model
-from hmtseg_sklearn.io._ranking import update_ranking
+from hmtseg_sklearn.io._ledger import Ledger
 from tests.files import geotiff, read_table, save
 
 pytestmark = pytest.mark.usefixtures("hmtseg")
@@ -91,10 +91,14 @@ def test_images_that_are_done_stay_ranked_after_an_interruption(scene):
 
 
 def test_batches_that_end_at_once_lose_no_rows():
-    Path("out").mkdir()
-    batches = [{Path(f"{n}.png"): [n / 20]} for n in range(20)]
+    def batch(number):
+        ledger, name = Ledger(Path("out")), f"{number}.png"
+        with ledger.recording(Path(name)) as record:
+            record({"images": [{"image": [name], "novelty": [number / 20]}]})
+        ledger.merge()
+
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(update_ranking, [Path("out/images.csv")] * 20, batches))
+        list(pool.map(batch, range(20)))
     assert list(ranking()) == [f"{n}.png" for n in reversed(range(20))]
 
 
