@@ -1,113 +1,130 @@
-"""Accuracy on real images and volumes, beside the filter forest.
+"""The yardstick: accuracy by task and seed, and its paired difference from a stored run.
 
-    python -m benchmarks.field DATA [--only images forest volumes] [--seeds N]
+    python -m benchmarks.field DATA/field DATA [--suites NAME ...] [--store FILE] [--against FILE]
 
-DATA is a folder with a tasks.json and a volumes.json. Figures are in %, as means over the seeds.
+Each folder has a tasks.json, and may have a volumes.json. Figures are in %. The two tasks of a set
+share their images, so standard errors are over sets.
 """
 
 import argparse
-import json
+import ast
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from time import perf_counter
+from time import process_time
+from typing import Any
 
 import numpy as np
-import tifffile
+import pandas as pd
+from joblib import Parallel, delayed
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, metrics
-from hmtseg_sklearn.exceptions import NoveltyWarning
 
 from .measure import Row, print_rows
 from .peers import filter_forest
-from .tasks import Task, load_tasks
+from .tasks import Task, load_tasks, load_volumes
+
+STORED = Path(__file__).parent / "results" / "defaults.csv"
+COMPARED = ["mIoU", "error"]
 
 
-def _means(rows: list[Row]) -> Row:
-    return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
+def _accuracy(task: Task, labels: list[np.ndarray]) -> Row:
+    return {
+        "mIoU": 100 * metrics.mean_iou(task.y_test, labels),
+        "error": 100 * (1 - metrics.pixel_accuracy(task.y_test, labels)),
+    }
 
 
-def _by_set(data: Path, measure: Callable[[Task], list[Row]]) -> Iterator[Row]:
-    for suite in ("strokes", "masks"):
-        sets = defaultdict(list)
-        for task in load_tasks(data, (suite,)):
-            sets[task.name.rpartition("-")[0]] += measure(task)
-        yield from ({"set": name} | _means(rows) for name, rows in sets.items())
-        yield {"set": f"{suite}: mean"} | _means(list(map(_means, sets.values())))
-
-
-def images(data: Path, n_seeds: int) -> Iterator[Row]:
-    """The defaults. Recall is on the training labels, and the warning is that of novelty."""
-
-    def measure(task: Task, seed: int) -> Row:
-        model, start = (
-            BoundaryRefinementSegmenter(ignore_label=-1, random_state=seed),
-            perf_counter(),
-        )
+def measure_segmenter(task: Task, n_seeds: int, params: dict[str, Any]) -> list[Row]:
+    """A row for each seed. ``changed`` is the share of pixels that the seed before labels apart."""
+    warnings.simplefilter("ignore")
+    rows, maps = [], []
+    for seed in range(n_seeds):
+        model = BoundaryRefinementSegmenter(ignore_label=-1, n_jobs=1, random_state=seed)
+        model.set_params(**dict(task.settings), **params)
+        start = process_time()
         model.fit(task.X_train, task.y_train)
-        seconds = perf_counter() - start
-        results = model.segment(task.X_test, outputs=["labels", "probabilities"])
-        labels, chances = ([x[key] for x in results] for key in ("labels", "probabilities"))
-        return {
-            "mIoU": 100 * metrics.mean_iou(task.y_test, labels),
-            "ECE": metrics.expected_calibration_error(task.y_test, chances, model.classes_),
-            "mean recall": 100 * model.training_recall_.mean(),
-            "least recall": 100 * model.training_recall_.min(),
-            "warn": 100 * np.mean([x.image_novelty > 0.5 for x in results]),
-            "fit s": seconds,
+        fitted = process_time()
+        labels = model.predict(task.X_test)
+        seconds = {"fit s": fitted - start, "predict s": process_time() - fitted}
+        results = model.segment(task.X_test, outputs=["probabilities"])
+        probabilities = [result.probabilities for result in results]
+        calibration = metrics.expected_calibration_error(task.y_test, probabilities, model.classes_)
+        maps.append(np.concatenate([each.ravel() for each in labels]))
+        trust = {
+            "ECE": 100 * calibration,
+            "novel": 100 * np.mean([result.image_novelty > 0.5 for result in results]),
+            "changed": 100 * np.mean(maps[-1] != maps[-2]) if seed else np.nan,
         }
-
-    return _by_set(data, lambda task: [measure(task, seed) for seed in range(n_seeds)])
-
-
-def forest(data: Path, n_seeds: int) -> Iterator[Row]:
-    """The filter forest, with one seed."""
-
-    def measure(task: Task) -> list[Row]:
-        model, start = filter_forest(len(task.X_train), task.suite == "masks"), perf_counter()
-        model.fit(task.X_train, task.y_train)
-        seconds = perf_counter() - start
-        return [
-            {
-                "mIoU": 100 * metrics.mean_iou(task.y_test, model.predict(task.X_test)),
-                "fit s": seconds,
-            }
-        ]
-
-    return _by_set(data, measure)
+        rows.append({"task": task.name, "seed": seed} | _accuracy(task, labels) | trust | seconds)
+    return rows
 
 
-def volumes(data: Path, n_seeds: int) -> Iterator[Row]:
-    """mIoU from strokes on three slices, in 3-D and slice by slice."""
-    for name, entry in json.loads((data / "volumes.json").read_text(encoding="utf-8")).items():
-        volume, *masks = (tifffile.imread(data / entry[x]) for x in ("image", "strokes", "truth"))
-        strokes, truth = (np.where(mask == 255, -1, mask.astype(int)) for mask in masks)
-        painted, rows = (strokes >= 0).any(axis=(1, 2)), []
-        for seed in range(n_seeds):
-            flat = BoundaryRefinementSegmenter(random_state=seed).fit(
-                volume[painted], strokes[painted]
-            )
-            solid = BoundaryRefinementSegmenter(ndim=3, spacing=entry["spacing"], random_state=seed)
-            maps = {
-                "3-D": solid.fit([volume], [strokes]).predict([volume]),
-                "by slice": [flat.predict(volume)],
-            }
-            rows.append({key: 100 * metrics.mean_iou([truth], x) for key, x in maps.items()})
-        yield {"volume": name} | _means(rows)
+def measure_forest(task: Task) -> list[Row]:
+    model, start = filter_forest(len(task.X_train), task.suite == "masks"), process_time()
+    model.fit(task.X_train, task.y_train)
+    seconds = {"fit s": process_time() - start}
+    return [{"task": task.name, "seed": 0} | _accuracy(task, model.predict(task.X_test)) | seconds]
+
+
+def by_set(results: pd.DataFrame) -> pd.DataFrame:
+    """Means over each set's tasks and seeds, indexed by suite and set."""
+    names = results["task"].str.extract(r"(?P<suite>.*)/(?P<set>.*?)(?:-[ab])?$")
+    figures = results.drop(columns=["task", "seed"])
+    return figures.groupby([names["suite"], names["set"]], sort=False).mean()
+
+
+def with_differences(results: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
+    """Add each row's gain over the stored run's mean for the same task."""
+    before = stored.groupby("task")[COMPARED].mean().reindex(results["task"])
+    return results.assign(**{f"Δ {x}": results[x] - before[x].to_numpy() for x in COMPARED})
+
+
+def suite_rows(sets: pd.DataFrame) -> Iterator[Row]:
+    for suite, rows in sets.groupby("suite", sort=False):
+        means = rows.mean().to_dict()
+        for name in rows.columns[rows.columns.str.startswith("Δ")]:
+            means[name] = f"{rows[name].mean():+.2f} ± {rows[name].sem():.2f}"
+        yield {"suite": suite} | means
+
+
+def _parameter(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    return name, ast.literal_eval(value)
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (images, forest, volumes)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="a folder with a tasks.json and a volumes.json")
-    parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs), help="default: all")
-    parser.add_argument("--seeds", type=int, default=3, help="default: 3")
+    add = parser.add_argument
+    add("data", type=Path, nargs="+", help="folders with a tasks.json")
+    add("--suites", nargs="+", default=[""], help="how tasks' names begin; default: all")
+    add("--seeds", type=int, default=3, help="default: 3")
+    add("--set", nargs="+", type=_parameter, default=[], metavar="NAME=LITERAL", help="parameters")
+    add("--forest", action="store_true", help="run the filter forest, with one seed")
+    add("--store", type=Path, help="a CSV file for the results")
+    add("--against", type=Path, default=STORED, help="a stored run; default: that of the defaults")
+    add("--jobs", type=int, default=-1, help="processes; default: one for each core")
     args = parser.parse_args()
-    warnings.simplefilter("ignore", NoveltyWarning)
-    for name in args.only:
-        print(f"\n## {name}\n\n{jobs[name].__doc__}\n", flush=True)
-        print_rows(jobs[name](args.data, args.seeds))
+    loaders = [load_tasks] if args.forest else [load_tasks, load_volumes]
+    tasks = (
+        x for folder in args.data for load in loaders for x in load(folder, tuple(args.suites))
+    )
+    jobs = (
+        delayed(measure_forest)(task)
+        if args.forest
+        else delayed(measure_segmenter)(task, args.seeds, dict(args.set))
+        for task in tasks
+    )
+    results = pd.DataFrame([row for rows in Parallel(args.jobs)(jobs) for row in rows])
+    compared = results
+    if args.against.exists():
+        compared = with_differences(results, pd.read_csv(args.against))
+    if args.store:
+        results.to_csv(args.store, index=False, float_format="%.2f")
+    sets = by_set(compared)
+    print_rows(iter(sets.reset_index().to_dict("records")))
+    print()
+    print_rows(suite_rows(sets))
 
 
 if __name__ == "__main__":

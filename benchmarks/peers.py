@@ -33,7 +33,9 @@ def _filter_responses(plane: np.ndarray, sigma: float) -> list[np.ndarray]:
         return [smooth]
     orders = [(1, 0), (0, 1), (2, 0), (1, 1), (0, 2)]
     gy, gx, yy, xy, xx = (gaussian_filter(plane, sigma, order) for order in orders)
-    tensor = (gaussian_filter(x, sigma / 2) for x in (gy * gy, gy * gx, gx * gx))
+    # The structure tensor takes its slopes at half the scale that it pools them over.
+    dy, dx = (gaussian_filter(plane, sigma / 2, order) for order in orders[:2])
+    tensor = (gaussian_filter(x, sigma) for x in (dy * dy, dy * dx, dx * dx))
     plain = [smooth, yy + xx, np.hypot(gy, gx), smooth - gaussian_filter(plane, 0.66 * sigma)]
     return plain + _eigenvalues(*tensor) + _eigenvalues(yy, xy, xx)
 
