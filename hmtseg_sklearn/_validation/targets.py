@@ -2,16 +2,22 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._grid.labels import CODE_DTYPE, UNLABELLED, class_counts
+from .borders import border_visibility
 from .warnings import BackgroundWarning
 from .wording import image_name, setting
 
 MAX_CLASSES = 255
+BACKGROUNDS = (0, 255)
 BACKGROUND_SHARE = 0.8
+MIN_BACKGROUND_SHARE = 0.2  # masks with less of it are nearly complete, whatever it is
+MAX_MEETINGS = 0.05  # of all borders, for classes that lie apart
+MAX_VISIBILITY = 0.5  # of a background's borders, relative to those between the other classes
 
 
 class Targets(NamedTuple):
@@ -43,12 +49,14 @@ def check_targets(
     ignore_label: Any,
     training: bool = False,
     ndim: int | None = 2,
+    images: Sequence[np.ndarray] | None = None,
 ) -> Targets:
     """Validate and encode one label or one mask for each image of the given shapes.
 
     Masked and NaN entries are always unlabelled, and so is -1 unless ``ignore_label`` is None.
     With ``training``, a background that may or may not be a class is refused. A mask has the
-    first ``ndim`` axes of its image's shape, or all of them if that is None.
+    first ``ndim`` axes of its image's shape, or all of them if that is None. The ``images``, with
+    their channels last, help to tell a background from a class.
     """
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -84,7 +92,10 @@ def check_targets(
         code = np.repeat(indices, run.lengths).reshape(entry.shape)
         codes.append(code if entry.ndim else np.broadcast_to(code, shape[:ndim]))
     if training and is_auto(ignore_label):
-        _warn_of_background(classes, [x for x, one in zip(codes, whole, strict=True) if not one])
+        painted = [not one for one in whole]
+        _warn_of_background(
+            classes, [*compress(codes, painted)], [*compress(images or (), painted)]
+        )
     return Targets(classes, codes, whole)
 
 
@@ -190,7 +201,7 @@ def _refuse_background(masks: list[_Runs]) -> None:
     if not all(mask.labelled.all() for mask in masks):
         return
     n_pixels = sum(mask.lengths.sum() for mask in masks)
-    for value in (0, 255):
+    for value in BACKGROUNDS:
         count = sum(mask.lengths[mask.values == value].sum() for mask in masks)
         if count > BACKGROUND_SHARE * n_pixels:
             raise ValueError(
@@ -200,29 +211,49 @@ def _refuse_background(masks: list[_Runs]) -> None:
             )
 
 
-def _warn_of_background(classes: np.ndarray, masks: list[np.ndarray]) -> None:
-    """Strokes of several classes lie apart on their background, however generous they are."""
+def _warn_of_background(
+    classes: np.ndarray, masks: list[np.ndarray], images: list[np.ndarray]
+) -> None:
+    """Warn of a 0 or 255 that looks like what paint has left bare, however much that is."""
     if len(classes) < 3 or classes.dtype.kind == "U" or not masks or min(map(np.min, masks)) < 0:
         return
     counts = np.sum([class_counts(codes, len(classes)) for codes in masks], axis=0)
-    code = counts.argmax()
-    if classes[code] not in (0, 255):
-        return
+    shares = counts / counts.sum()
+    suspects = np.isin(classes, BACKGROUNDS) & (shares >= MIN_BACKGROUND_SHARE)
+    for code in np.flatnonzero(suspects).tolist():
+        apart = _lie_apart_on(masks, code)
+        if apart and code == shares.argmax():
+            sign = "the others lie apart on it as strokes do"
+        elif not apart and _has_no_edges(images, masks, code):
+            sign = "the images hardly change where it begins, as if the paint just stopped"
+        else:
+            continue
+        value = int(classes[code])
+        warnings.warn(
+            f"The masks are {shares[code]:.0%} {value}, which is taken as a class, though {sign}. "
+            f"If it is their background, pass {setting('ignore_label', value)}; if not, pass "
+            f"{setting('ignore_label', None)}.",
+            BackgroundWarning,
+            stacklevel=4,
+        )
+
+
+def _lie_apart_on(masks: list[np.ndarray], code: int) -> bool:
     borders = meetings = 0
     for codes in masks:
         first, second = codes[..., :-1, :-1], codes[..., 1:, 1:]
         differ = first != second
         borders += int(differ.sum())
         meetings += int(((first[differ] != code) & (second[differ] != code)).sum())
-    if meetings < 0.05 * borders:
-        value = int(classes[code])
-        warnings.warn(
-            f"The masks are {counts[code] / counts.sum():.0%} {value}, which is taken as a class, "
-            f"though the others lie apart on it as strokes do. If it is their background, pass "
-            f"{setting('ignore_label', value)}; if not, pass {setting('ignore_label', None)}.",
-            BackgroundWarning,
-            stacklevel=4,
-        )
+    return meetings < MAX_MEETINGS * borders
+
+
+def _has_no_edges(images: list[np.ndarray], masks: list[np.ndarray], code: int) -> bool:
+    """Where classes touch, their borders show what a true one looks like in these images."""
+    if not images:
+        return False
+    own, others = border_visibility(images, masks, code)
+    return own < MAX_VISIBILITY * others
 
 
 def label_table(classes: np.ndarray, ignore_label: Any) -> np.ndarray:
