@@ -12,7 +12,7 @@ PICKLE_WARNING = (
     "A model file is a pickle, which can run code when it is opened: load one only from a source "
     "that you trust."
 )
-IMAGES = "image files (PNG, JPEG, BMP, TIFF, GeoTIFF), Zarr stores, or folders of them"
+IMAGES = "image files (PNG, JPEG, JPEG 2000, TIFF, GeoTIFF), Zarr stores, or folders of them"
 OUTPUTS = {
     "overlays": "overlays/NAME.png: the labels over the image",
     "probabilities": "probabilities/NAME.tif: a float band for each class",
@@ -119,7 +119,8 @@ def _add_images(parser: ArgumentParser) -> None:
         "--axes",
         metavar="AXES",
         help="a stack's axes as they are stored, for files that do not say or say it wrongly: ZYX "
-        "for a volume, TYX for a time series, and C for channels, as in ZCYX",
+        "for a volume, TYX for a time series, and C for channels, as in ZCYX. With ZYX, a "
+        "folder of numbered slices is one volume",
     )
     parser.add_argument(
         "--slice-step",

@@ -37,8 +37,8 @@ def by_frame(labels: Any, axes: str, n_frames: int) -> list[Any]:
 def find_labels(args: Namespace) -> dict[Path, Any]:
     """Each image's mask file or, without ``--masks``, the name of its class."""
     if args.masks:
-        return io.pair_with_masks(args.images, args.masks)
-    return io.label_by_folder(args.images)
+        return io.pair_with_masks(args.images, args.masks, axes=args.axes)
+    return io.label_by_folder(args.images, axes=args.axes)
 
 
 def refuse_ignore_label(args: Namespace) -> None:

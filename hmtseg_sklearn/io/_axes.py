@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._validation.images import MAX_CHANNELS
 from .._validation.wording import setting
 from ._image import Image
 from ._raster import Refused
@@ -26,6 +25,12 @@ def check_axes(axes: Any) -> str | None:
     return letters
 
 
+def is_volume(axes: str | None) -> bool:
+    """Whether a user's letters are those of one volume, which a folder of slices can be."""
+    letters = check_axes(axes) or ""
+    return "Z" in letters and "T" not in letters
+
+
 def _ours(stored: str) -> str:
     return "".join(axis if axis in "TZYXC" else "Q" for axis in stored.replace("S", "C"))
 
@@ -44,8 +49,8 @@ def _has_bands_last(shape: Shape, stored: str, n_channels: int | None = None) ->
     if stored != "QYX":
         return False
     n_bands, side = shape[2], min(shape[:2])
-    narrow = n_bands <= FEW_BANDS < side or 4 * n_bands <= min(side, 4 * MAX_CHANNELS)
-    return narrow or n_bands <= 4 or n_bands == n_channels
+    # More bands than a few could as well be the columns of a volume.
+    return n_bands <= FEW_BANDS < side or n_bands <= 4 or n_bands == n_channels
 
 
 def _renamed(shape: Shape, axes: str, given: str) -> str | None:
@@ -81,6 +86,8 @@ def of_image(
         advice = (
             f"{setting('axes', volume)} for a volume, or {setting('axes', series)} for a series"
         )
+        if stored == "QYX":
+            advice += f", or {setting('axes', 'YXC')} for one image with its bands last"
         if len(set(volume)) < len(volume) or len(set(series)) < len(series):
             advice = f"{setting('axes')} with a letter of TZCYX for each axis"
         raise Refused(

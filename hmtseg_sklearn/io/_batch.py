@@ -9,7 +9,7 @@ from typing import Any
 from .._validation.parameters import check_choice, check_number
 from .._validation.wording import naming, setting
 from .._validation.wrappers import split_model
-from ._folders import check_outputs, find_masks, list_images, region_of
+from ._folders import check_outputs, files_of, find_masks, list_images, region_of
 from ._job import FILES, TABLES, Job, plan_file, segment_file
 from ._known import KnownLabels
 from ._ledger import Ledger
@@ -124,7 +124,7 @@ def segment_files(
             "This model has no measure of novelty, being the paper's or from an earlier release. "
             "Fit one with the default settings, or do without the maps of novelty."
         )
-    pairs = _pair(images, masks)
+    pairs = _pair(images, masks, axes)
     known = KnownLabels(model, pairs, class_field=class_field, ignore_label=ignore_label)
     job = Job(model, form, folder, frozenset(outputs), reading, min_size, unit, as_is, known)
     report, plans = Report(), {}
@@ -146,7 +146,8 @@ def segment_files(
             progress((len(report.written) + len(report.failed) + share) / len(paths))
 
     paths = list(pairs)
-    inputs = [*paths, *filter(None, pairs.values()), *map(Path, keep)]
+    inputs = [file for x in (*paths, *filter(None, pairs.values())) for file in files_of(x)]
+    inputs += map(Path, keep)
     for path in paths:
         with attempt(path):
             inputs += [region_of(path, Path(region))] if region is not None else []
@@ -174,10 +175,10 @@ def segment_files(
     return report
 
 
-def _pair(images: Any, masks: Any) -> dict[Path, Path | None]:
+def _pair(images: Any, masks: Any, axes: str | None) -> dict[Path, Path | None]:
     if masks is None:
-        return dict.fromkeys(list_images(images))
-    pairs = find_masks(images, masks)
+        return dict.fromkeys(list_images(images, axes=axes))
+    pairs = find_masks(images, masks, axes)
     if not any(pairs.values()):
         raise ValueError(
             "No mask has the name of any of the images. Name each after its image, or leave "

@@ -22,7 +22,8 @@ MAX_BYTES = 2**28
 MAX_FEATURES = 1_000_000
 _STARTS = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 _TRIM = "Keep only the shapes that label the image."
-_QUPATH_KEYS = {"objectType", "object_type"}
+_QUPATH_KEYS = ("objectType", "object_type")
+_QUPATH_TYPES = {"annotation", "detection", "cell", "tile", "tmacore", "tma_core", "root"}
 
 
 class Layer(NamedTuple):
@@ -31,7 +32,8 @@ class Layer(NamedTuple):
     colors: dict[str, Color]
     crs: str | None
     assumed: bool  # the CRS is only the default of GeoJSON
-    in_pixels: bool  # QuPath wrote it, or it was written for QuPath
+    for_qupath: bool  # QuPath wrote it, or it was written for QuPath, and so is in pixels
+    planes: np.ndarray  # each shape's frame and slice in QuPath, or zeros
 
 
 class _Table(NamedTuple):
@@ -40,6 +42,7 @@ class _Table(NamedTuple):
     column: Callable[[str], Any]
     crs: str | None
     assumed: bool = False
+    planes: list[tuple[int, int]] | None = None
 
 
 def read_layers(path: Path, class_field: str | None) -> list[Layer]:
@@ -125,7 +128,14 @@ def _read_geojson(path: Path) -> _Table:
     def column(field: str) -> list[Any]:
         return [row.get(field) for row in rows]
 
-    return _Table(wkb, fields, column, meta["crs"], assumed=not crs)
+    planes = [_plane(feature["geometry"]) for feature in bare]
+    return _Table(wkb, fields, column, meta["crs"], assumed=not crs, planes=planes)
+
+
+def _plane(geometry: Any) -> tuple[int, int]:
+    """QuPath gives a shape's frame and slice inside its geometry, unless both are the first."""
+    plane = geometry.get("plane") if isinstance(geometry, dict) else None
+    return (int(plane.get("t", 0)), int(plane.get("z", 0))) if isinstance(plane, dict) else (0, 0)
 
 
 def _as_layer(table: _Table, class_field: str | None) -> Layer | None:
@@ -155,8 +165,15 @@ def _as_layer(table: _Table, class_field: str | None) -> Layer | None:
     if not np.isfinite(shapely.get_coordinates(shapes)).all():
         raise ValueError("some of its coordinates are not finite")
     colors = {name: color for name, color in kinds if name and color}
-    in_pixels = table.assumed and (by_qupath or not _QUPATH_KEYS.isdisjoint(columns))
-    return Layer(shapes, classes, colors, table.crs, table.assumed, in_pixels)
+    for_qupath = table.assumed and (by_qupath or _has_qupaths_types(table))
+    planes = np.array(table.planes or [(0, 0)] * n_features)
+    return Layer(shapes, classes, colors, table.crs, table.assumed, for_qupath, planes)
+
+
+def _has_qupaths_types(table: _Table) -> bool:
+    """A field of a GIS may have the same name, so its values must be QuPath's too."""
+    values = [x for key in _QUPATH_KEYS if key in table.fields for x in table.column(key) if x]
+    return bool(values) and all(str(value).lower() in _QUPATH_TYPES for value in values)
 
 
 def _text(value: Any) -> str | None:

@@ -3,16 +3,33 @@
 import os
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from .._validation.wording import setting
+from ._axes import is_volume
+from ._raster import Refused, reading
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".webp", ".pgm", ".ppm")
+TIFFS = (".tif", ".tiff")
+SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jp2",
+    ".j2k",
+    ".bmp",
+    *TIFFS,
+    ".gif",
+    ".webp",
+    ".pgm",
+    ".ppm",
+)
 SHAPE_SUFFIXES = (".geojson", ".json", ".gpkg", ".shp")
 # What GDAL keeps beside a file, and would apply to another that took its name.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
@@ -27,6 +44,10 @@ def is_shapes(path: Path) -> bool:
 def is_store(path: Path) -> bool:
     """Whether a path is a Zarr array or group."""
     return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() and not is_store(path)
 
 
 def _name(path: Path) -> str:
@@ -57,35 +78,117 @@ def _as_paths(paths: Any) -> list[Path]:
     return list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
 
 
-def _is_folder(path: Path) -> bool:
+def _names_folder(path: Path) -> bool:
+    """`is_folder`, for a path that the user gave."""
     if not path.exists():
         raise ValueError(f"{path} does not exist.")
-    return path.is_dir() and not is_store(path)
+    return is_folder(path)
 
 
-def list_images(paths: Any) -> list[Path]:
+def list_images(paths: Any, *, axes: str | None = None) -> list[Path]:
     """The files named, and the images directly in the folders named.
 
     Parameters
     ----------
     paths : path, or sequence of paths
+    axes : str, optional
+        As in `read_image`. If they are a volume's, a folder of single planes is one image.
 
     Returns
     -------
     list of Path
         Their names must differ in more than suffix and case, since results are named after them.
+        An OME-TIFF in several files is listed once, by the first of them.
     """
+    find = _volume_or_images_in if is_volume(axes) else _images_in
     found: dict[str, Path] = {}
-    for member in _members(_as_paths(paths), _images_in):
+    for member in _one_of_each_set(_members(_as_paths(paths), find)):
         first = found.setdefault(_name(member), member)
         if first.resolve() != member.resolve():
             raise ValueError(f"{first} and {member} have the same name; rename or move one.")
-    return list(found.values())
+    images = list(found.values())
+    if is_volume(axes) and len(images) > 1 and _are_planes(images):
+        warnings.warn(
+            f"None of the {len(images)} files is a stack, so each is taken as an image of its own "
+            f"in spite of {setting('axes', axes)}. If they are slices, name their folder instead.",
+            stacklevel=2,
+        )
+    return images
+
+
+def _one_of_each_set(paths: Iterable[Path]) -> Iterator[Path]:
+    """Each file of an OME-TIFF in several opens the whole image."""
+    covered: set[Path] = set()
+    for path in paths:
+        if path.suffix.lower() in TIFFS:
+            from ._formats.ome import other_files
+
+            if path.absolute() in covered:
+                continue
+            with suppress(Exception):  # a damaged file is reported when it is read
+                covered |= other_files(path.absolute())
+        yield path
+
+
+def _are_planes(paths: Sequence[Path]) -> bool:
+    from ._formats import open_raster
+
+    for path in paths:
+        if is_folder(path):
+            return False
+        with suppress(ValueError, OSError), open_raster(path, glance=True) as raster:
+            if raster.axes != "YX":
+                return False
+    return True
+
+
+def _volume_or_images_in(folder: Path) -> list[Path]:
+    images = _images_in(folder)
+    if len(images) < 2 or not _are_planes(images):
+        return images
+    return [folder.resolve() if folder.name in ("", "..") else folder]  # results need its name
+
+
+def slices_in(folder: Path) -> list[Path]:
+    """The images of a folder, without any masks of them, in the order of their numbers."""
+    images = _images_in(folder)
+    names = set(map(_name, images))
+    images = [x for x in images if _bare_name(x) == _name(x) or _bare_name(x) not in names]
+    # Text and numbers take turns in each name.
+    parts = [re.split(r"(\d+)", _name(image)) for image in images]
+    varying = [i for i, column in enumerate(zip_longest(*parts)) if len(set(column)) > 1]
+    if len(varying) != 1 or varying[0] % 2 == 0:
+        raise Refused(
+            "is a folder, but not of slices whose names differ in one number alone "
+            f"({_some(images, 3) or 'it holds no images'}). Move the others out or, if they are "
+            f"separate images, name them one by one or leave {setting('axes')} out."
+        )
+    numbered = sorted(zip((int(name[varying[0]]) for name in parts), images, strict=True))
+    step = min(b - a for (a, _), (b, _) in pairwise(numbered))
+    for (a, before), (b, after) in pairwise(numbered):
+        if b - a != step or not step:
+            raise Refused(
+                f"has slices that are not evenly numbered, at {before.name} and {after.name}. "
+                "Add any that are missing, or renumber them."
+            )
+    return [image for _, image in numbered]
+
+
+def masks_of_slices(volume: Path, masks: Path) -> dict[Path, Path | None]:
+    """From each slice in the folder ``volume`` to its mask in the folder ``masks``, or None."""
+    with reading(volume):
+        slices = slices_in(volume)
+    return _match(slices, _by_name(_masks_in(masks), _MASK_ENDING))
+
+
+def files_of(image: Path) -> list[Path]:
+    """The files of an image or a mask, which may be a folder of slices."""
+    return _masks_in(image) if is_folder(image) else [image]
 
 
 def _members(paths: Sequence[Path], find: Callable[[Path], list[Path]]) -> Iterator[Path]:
     for path in paths:
-        members = find(path) if _is_folder(path) else [path]
+        members = find(path) if _names_folder(path) else [path]
         if not members:
             raise ValueError(f"{path} holds no images ({', '.join(SUFFIXES)} or Zarr stores).")
         yield from members
@@ -103,7 +206,7 @@ def _are_on_the_map(paths: Sequence[Path]) -> bool:
     return True
 
 
-def pair_with_masks(images: Any, masks: Any) -> dict[Path, Path]:
+def pair_with_masks(images: Any, masks: Any, *, axes: str | None = None) -> dict[Path, Path]:
     """Find each image's mask by its name, which may end in ``_mask``, ``_labels`` or so.
 
     Parameters
@@ -111,20 +214,40 @@ def pair_with_masks(images: Any, masks: Any) -> dict[Path, Path]:
     images, masks : path, or sequence of paths
         Files or folders; they may share one. A single mask file serves one image whatever their
         names, or any number of images if all are georeferenced.
+    axes : str, optional
+        As in `list_images`. A folder of slices may have a folder of masks, named after its slices.
 
     Returns
     -------
     dict
         From each image to its mask.
     """
-    return _require_masks(find_masks(images, masks))
+    return _require_masks(find_masks(images, masks, axes))
 
 
-def find_masks(images: Any, masks: Any) -> dict[Path, Path | None]:
+def find_masks(images: Any, masks: Any, axes: str | None = None) -> dict[Path, Path | None]:
     """As `pair_with_masks`, with None for the images that have no mask."""
-    named = not any(map(_is_folder, _as_paths(masks)))
-    images = list_images(images)
-    masks = list({x.resolve(): x for x in _members(_as_paths(masks), _masks_in)}.values())
+    images, masks = list_images(images, axes=axes), _as_paths(masks)
+    folders = [path for path in masks if _names_folder(path)]
+    sliced = {x: _folder_of_masks(x, folders, len(images) == 1) for x in images if is_folder(x)}
+    if not any(sliced.values()):
+        return _find_mask_files(images, masks)
+    rest, files = [x for x in images if not sliced.get(x)], [x for x in masks if files_of(x)]
+    found = _match(rest, _by_name(list(_members(files, _masks_in)), _MASK_ENDING))
+    return {x: sliced.get(x) or found[x] for x in images if sliced.get(x) or x in found}
+
+
+def _folder_of_masks(volume: Path, folders: list[Path], alone: bool) -> Path | None:
+    """The folder of masks for a volume's slices. It has the volume's name, unless ``alone``."""
+    inner = [path for folder in folders for path in _visible(folder) if is_folder(path)]
+    named = [x for x in (*inner, *folders) if _name(volume) in (_name(x), _bare_name(x))]
+    candidates = [*named, *folders] if alone else named
+    return next((x for x in candidates if any(masks_of_slices(volume, x).values())), None)
+
+
+def _find_mask_files(images: list[Path], masks: list[Path]) -> dict[Path, Path | None]:
+    named = not any(map(is_folder, masks))
+    masks = list({x.resolve(): x for x in _members(masks, _masks_in)}.values())
     others = [image for image in images if not image.samefile(masks[0])]
     single = named and len(masks) == 1 and others
     if single and (len(others) == 1 or _are_on_the_map([*masks, *others])):
@@ -163,7 +286,7 @@ def _require_masks(pairs: dict[Path, Path | None]) -> dict[Path, Path]:
 
 def region_of(image: Path, region: Path) -> Path:
     """One file serves every image; a folder has a file for each."""
-    if not _is_folder(region):
+    if not _names_folder(region):
         return region
     return _require_masks(_match([image], _regions_in(region, version(region))))[image]
 
@@ -188,12 +311,14 @@ def _some(paths: Sequence[Path], most: int = 8) -> str:
     return ", ".join(map(str, paths[:most])) + rest
 
 
-def label_by_folder(paths: Any) -> dict[Path, str]:
+def label_by_folder(paths: Any, *, axes: str | None = None) -> dict[Path, str]:
     """Each image's class: the name of its subfolder, or of its folder if several are named.
 
     Parameters
     ----------
     paths : path, or sequence of paths
+    axes : str, optional
+        As in `list_images`.
 
     Returns
     -------
@@ -202,9 +327,8 @@ def label_by_folder(paths: Any) -> dict[Path, str]:
     """
     labels, paths = {}, _as_paths(paths)
     for path in paths:
-        is_folder = _is_folder(path)
-        loose = _images_in(path) if is_folder else [path]
-        if loose and not (is_folder and len(paths) > 1):
+        loose = _images_in(path) if _names_folder(path) else [path]
+        if loose and not (is_folder(path) and len(paths) > 1):
             raise ValueError(
                 f"There is no label for {_some(loose)}. Give {setting('masks')}, or put each "
                 "class's patches in a subfolder named after it."
@@ -212,7 +336,7 @@ def label_by_folder(paths: Any) -> dict[Path, str]:
         subfolders = [path] if loose else [sub for sub in _visible(path) if sub.is_dir()]
         for folder in subfolders or [path]:
             name = unicodedata.normalize("NFC", Path(os.path.abspath(folder)).name)
-            labels.update(dict.fromkeys(list_images([folder]), name))
+            labels.update(dict.fromkeys(list_images([folder], axes=axes), name))
     return labels
 
 

@@ -72,6 +72,7 @@ class Ledger:
         entries: list[Path] = []
 
         def record(rows: Rows) -> None:
+            self.folder.mkdir(parents=True, exist_ok=True)
             for table, parts in rows.items():
                 if table not in self.to_leave:
                     entries.append(self.folder / f".{table}-{next(self.entry_names)}.rows")
@@ -131,11 +132,16 @@ def _as_read(name: str) -> str:
 
 def _write_entry(path: Path, image: Path, parts: Sequence[Table]) -> None:
     """The image's name on a line of its own, since it may have no rows, and then a table."""
-    with written_whole(path) as draft, open_csv(draft, "w") as file:
-        writer = csv.writer(file)
-        writer.writerows([[_as_read(image.name)], list(parts[0]) if parts else []])
-        for part in parts:
-            writer.writerows(zip(*cells(part).values(), strict=True))
+    draft = path.with_suffix(".draft")  # `written_whole` would take longer than the writing
+    try:
+        with open_csv(draft, "w") as file:
+            writer = csv.writer(file)
+            writer.writerows([[_as_read(image.name)], list(parts[0]) if parts else []])
+            for part in parts:
+                writer.writerows(zip(*cells(part).values(), strict=True))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _first_lines(path: Path, n_lines: int) -> list[list[str]]:

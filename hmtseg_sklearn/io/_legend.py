@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,6 +41,21 @@ class Legend:
     def as_dict(self) -> dict[str, Any]:
         """The builtins that a segmenter's ``fit`` takes as ``legend``."""
         return {"colors": dict(self.colors), "names": dict(self.names)}
+
+
+def merge_entries(table: dict[int, Any], new: dict[int, Any], path: Path) -> None:
+    """Add a file's colours or names, refusing those that contradict the others."""
+    earlier = dict(table)
+    for number, value in new.items():
+        owners = [other for other, seen in earlier.items() if seen == value]
+        renamed = isinstance(value, str) and earlier.get(number, value) != value
+        if renamed or (owners and number not in owners):
+            shown = value if isinstance(value, str) else hex_color(value)
+            raise ValueError(
+                f"{path} gives {shown} the number {number}, unlike the other masks or the model. "
+                "Save all masks with one palette, or as RGB."
+            )
+        table.setdefault(number, value)
 
 
 def color_number(color: Color) -> int:

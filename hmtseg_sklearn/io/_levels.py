@@ -103,13 +103,12 @@ def _zarr_levels(raster: Raster) -> tuple[list[Any], str]:
 
 
 def _tiff_levels(raster: Raster, stack: ExitStack) -> tuple[list[Any], str]:
-    import tifffile
-
-    from ._formats.tiff import main_series
+    from ._formats.ome import open_with_its_set
+    from ._formats.tiff_pages import main_series
     from ._formats.zarr import from_tiff
 
     if not raster.streamed:
         return [], ""
-    series = main_series(stack.enter_context(tifffile.TiffFile(raster.path)))
+    series = main_series(stack.enter_context(open_with_its_set(raster.path)))
     upright = series.keyframe.tags.valueof("Orientation", 1) == 1
     return list(map(from_tiff, series.levels)) if upright else [], series.axes

@@ -1,7 +1,6 @@
 """Decoding one mask file, of numbers, palette indices, colours or shapes."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +8,15 @@ import numpy as np
 
 from .._colors import Color
 from .._validation.images import is_grey
-from .._validation.resampling import whole
 from .._validation.targets import MAX_CLASSES
 from .._validation.wording import setting
-from ._alignment import REMEDY, align, missed, name_of, refuse_lossy
-from ._axes import of_mask
-from ._folders import is_shapes
-from ._formats import open_raster
-from ._image import Image, is_stack
-from ._legend import Legend, read_notes
+from ._alignment import REMEDY, align, missed, refuse_lossy
+from ._folders import is_folder, is_shapes, masks_of_slices
+from ._formats import open_mask
+from ._image import Image
+from ._legend import Legend, merge_entries, read_notes
 from ._pixels import masked_pixels
-from ._raster import Raster, reading
+from ._raster import Box, Raster, reading
 
 MAX_COLORS = 64
 MIN_BLENDS = 3
@@ -43,15 +40,44 @@ def read_mask_file(path: Path, like: Image | None, class_field: str) -> MaskFile
     """A mask on the grid of ``like``."""
     if is_shapes(path):
         return _from_shapes(path, like, class_field)
+    if like is not None and like.path and is_folder(like.path) and is_folder(path):
+        return _from_slices(path, like, class_field)
     mask = MaskFile(path)
-    with open_raster(path, partial(of_mask, like=like)) as raster:
+    with open_mask(path, like) as raster:
         refuse_lossy(raster)
         like = like or raster.header
         aligned = align(raster, like)
-        window = tuple(slice(0, n) for n in like.grid_shape)
-        mask.places = aligned(window, lambda values: _decode(raster, values, mask))
+        mask.places = aligned(_whole(like), lambda values: _decode(raster, values, mask))
     if mask.entries and mask.places.max() < 0:
         raise missed(path, like)
+    return mask
+
+
+def _whole(like: Image) -> Box:
+    return tuple(slice(0, n) for n in like.grid_shape)
+
+
+def _from_slices(folder: Path, like: Image, class_field: str) -> MaskFile:
+    """The masks of a folder of slices, each named after its slice. A slice need not have one."""
+    assert like.path is not None
+    files = masks_of_slices(like.path, folder)
+    if len(files) != like.grid_shape[0] or not any(files.values()):
+        raise ValueError(
+            f"{folder} does not hold masks of the slices in {like.path}. Name each after its "
+            "slice, and read the whole volume."
+        )
+    mask = MaskFile(folder, np.full(like.grid_shape, -1, np.int16), explicit=True, dense=True)
+    blank = np.broadcast_to(0, like.grid_shape[-2:])
+    for depth, (own, file) in enumerate(files.items()):
+        if file is None:
+            continue
+        part = read_mask_file(file, Image(blank, path=own), class_field)
+        mask.entries += [entry for entry in part.entries if entry not in mask.entries]
+        mask.places[depth] = np.array([*map(mask.entries.index, part.entries), -1])[part.places]
+        merge_entries(mask.legend.names, part.legend.names, file)
+        merge_entries(mask.legend.colors, part.legend.colors, file)
+        mask.name_colors |= part.name_colors
+        mask.explicit, mask.dense = mask.explicit and part.explicit, mask.dense and part.dense
     return mask
 
 
@@ -60,13 +86,8 @@ def _from_shapes(path: Path, like: Image | None, class_field: str) -> MaskFile:
 
     if like is None:
         raise ValueError(f"{path} holds shapes, which need their image: pass like=image.")
-    if is_stack(like):
-        raise ValueError(
-            f"{path} holds shapes, which cannot label the stack {name_of(like)}. Save the labels "
-            "as a stack of its shape."
-        )
     shapes = read_shapes(path, like, class_field)
-    mask = MaskFile(path, shapes.burn(whole(like.shape)), shapes.entries, explicit=True)
+    mask = MaskFile(path, shapes.burn(_whole(like)), shapes.entries, explicit=True)
     if mask.places.max() < 0:
         raise missed(path, like)
     mask.name_colors = {str(entry): color for entry, color in shapes.colors.items()}

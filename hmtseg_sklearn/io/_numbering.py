@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._colors import Color, hex_color, parse_color
-from .._validation.targets import check_targets, is_auto
+from .._colors import Color, parse_color
+from .._validation.targets import BACKGROUNDS, check_targets, is_auto
 from .._validation.wording import setting
 from .._validation.wrappers import split_model
 from ._image import as_like
-from ._legend import LabelFormat, Legend, color_number
+from ._legend import LabelFormat, Legend, color_number, merge_entries
 from ._masks import MIN_CONTRAST, MaskFile, read_mask_file
 from ._reading import File
-
-BACKGROUNDS = (0, 255)
 
 
 class Masks(NamedTuple):
@@ -163,8 +161,8 @@ def _number(
     """
     legend = Legend(dict(known.colors), dict(known.names))
     for file in files:
-        _merge(legend.names, file.legend.names, file.path)
-        _merge(legend.colors, file.legend.colors, file.path)
+        merge_entries(legend.names, file.legend.names, file.path)
+        merge_entries(legend.colors, file.legend.colors, file.path)
     entries = {entry for file in files for entry in file.entries}
     used = {entry for entry in entries if isinstance(entry, int)} | set(numbers)
     lookup: dict[Any, int] = {color: number for number, color in legend.colors.items()}
@@ -234,21 +232,6 @@ def _check_classes(found: Masks, form: LabelFormat) -> None:
             f"{ignore_label} is one of the model's classes, so {setting('ignore_label')} cannot "
             "name it."
         )
-
-
-def _merge(table: dict[int, Any], new: dict[int, Any], path: Path) -> None:
-    """Add a file's colours or names, refusing those that contradict the others."""
-    earlier = dict(table)
-    for number, value in new.items():
-        owners = [other for other, seen in earlier.items() if seen == value]
-        renamed = isinstance(value, str) and earlier.get(number, value) != value
-        if renamed or (owners and number not in owners):
-            shown = value if isinstance(value, str) else hex_color(value)
-            raise ValueError(
-                f"{path} gives {shown} the number {number}, unlike the other masks or the model. "
-                "Save all masks with one palette, or as RGB."
-            )
-        table.setdefault(number, value)
 
 
 def _are_visible(colors: list[Color]) -> bool:

@@ -1,7 +1,7 @@
 """An opened file whose pixels are not yet decoded, whether it holds an image or a mask."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
@@ -18,6 +18,7 @@ MAX_PIXELS = 2**28  # of an image that is read into memory
 MAX_VALUES = 2**31  # and over all its channels
 STREAM_PIXELS = 2**26  # a tiled TIFF with more is streamed
 MAX_STREAMED_PIXELS = 2**36
+MAX_PLANES = 2**22  # of a stack; readers make a list of them from the header alone
 NOTES_KEY = "hmtseg"
 Box = tuple[slice, ...]  # a window of an image or of a stack
 _DEFAULT_NAME = re.compile(r"((band|channel|layer)[\s_:]*)[\d:]*", re.IGNORECASE)
@@ -75,6 +76,9 @@ class Raster:
     white_is_zero: int = 0  # the bits of a sample, if 0 is shown as white
     scaling: tuple[Sequence[float], Sequence[float]] | None = None  # each band's scale and offset
     lossy: bool = False
+    is_paint: bool = False  # its bands are the parts of a colour, and not measurements
+    bar_rows: int = 0  # at the foot of the picture, that hold a microscope's information bar
+    size_doubt: str = ""  # why a pixel size that the file states is not taken
     notes: str = ""  # what we wrote beside a label image
     channel_names: Sequence[Any] = ()
     place: dict[str, Any] = field(default_factory=dict)  # the fields of an `Image` that say where
@@ -93,6 +97,13 @@ class Raster:
     def read(self, window: Box) -> np.ndarray:
         with reading(self.path):
             return self.values[window]
+
+    def missing(self, in_bands: Iterable[np.ndarray]) -> np.ndarray:
+        """The pixels that have no data, from a map for each band.
+
+        A pixel needs all its measurements, but pure red is paint although its green is 0.
+        """
+        return reduce(np.logical_and if self.is_paint else np.logical_or, in_bands)
 
     def names(self, n_channels: int) -> list[str] | None:
         """The channels' names, if they all have one of their own that a program did not make up."""
@@ -118,6 +129,14 @@ def reading(path: Path, kind: str = "an image") -> Iterator[None]:
         # rasterio's own message only points to the one before it.
         cause = error.__cause__ if "previous exception" in str(error) else error
         raise ValueError(f"{path} cannot be read as {kind} ({cause}).") from error
+
+
+def check_planes(n_planes: int) -> None:
+    if n_planes > MAX_PLANES:
+        raise Refused(
+            f"claims to hold {n_planes:,} planes, and the limit is {MAX_PLANES:,}. Its header may "
+            "be damaged; if not, save it in parts."
+        )
 
 
 def check_size(shape: tuple[int, ...], streamed: bool) -> None:

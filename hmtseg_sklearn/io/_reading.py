@@ -1,5 +1,6 @@
 """Reading images, whole or a window at a time."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from .._validation.resampling import with_missing
 from .._validation.wording import setting
 from .._validation.wrappers import split_model
 from ._axes import check_axes, of_image
+from ._folders import is_folder
 from ._formats import open_raster
 from ._image import Image
 from ._pixels import as_pixels, count_channels, masked_pixels
@@ -42,7 +44,10 @@ class Reading:
     def open(
         self, path: File, n_channels: int | None = None, glance: bool = False
     ) -> AbstractContextManager[Raster]:
-        naming = partial(of_image, given=check_axes(self.axes), n_channels=n_channels)
+        given = check_axes(self.axes)
+        if given and is_folder(Path(path)):  # whose slices say themselves where their channels are
+            given = given.replace("C", "")
+        naming = partial(of_image, given=given, n_channels=n_channels)
         return open_raster(Path(path), naming, glance)
 
     def header(self, raster: Raster) -> Image:
@@ -63,10 +68,16 @@ class Reading:
     def lazily(self, raster: Raster, n_channels: int) -> Iterator[Image]:
         """An image whose pixels are `Lazy`."""
         header, n_axes = self.header(raster), len(raster.axes)
+        if raster.size_doubt and not header.pixel_size:
+            warnings.warn(
+                f"{raster.path} is taken to have no pixel size: {raster.size_doubt}. If you know "
+                f"it, pass {setting('pixel_size')}.",
+                stacklevel=2,
+            )
         with open_region(self.region, header) as find_outside:
 
             def read(window: Box) -> np.ndarray:
-                pixels = as_pixels(raster, raster.read(window), n_channels, self.nodata)
+                pixels = as_pixels(raster, _above_bar(raster, window), n_channels, self.nodata)
                 if find_outside is None:
                     return pixels
                 outside = find_outside(window) | masked_pixels(pixels)
@@ -100,6 +111,16 @@ class Reading:
             return self.loaded(raster, lazy)
 
 
+def _above_bar(raster: Raster, window: Box) -> np.ndarray:
+    """A window's values, of which those in a microscope's information bar are missing."""
+    values = raster.read(window)
+    if not raster.bar_rows:
+        return values
+    rows = np.arange(window[-2].start, window[-2].stop)
+    in_bar = rows[:, None] >= raster.values.shape[-3] - raster.bar_rows
+    return with_missing(np.ma.getdata(values), masked_pixels(values) | in_bar)
+
+
 def read_image(
     path: File,
     *,
@@ -115,7 +136,8 @@ def read_image(
     Parameters
     ----------
     path : path
-        A PNG, JPEG, BMP, GIF, WebP, PGM, PPM, TIFF or GeoTIFF file, or a Zarr store.
+        A PNG, JPEG, JPEG 2000, BMP, GIF, WebP, PGM, PPM, TIFF or GeoTIFF file, a Zarr store, or a
+        folder of numbered slices.
     nodata : float, optional
         Pixels that store this value in every channel are missing, besides those that the file
         declares.

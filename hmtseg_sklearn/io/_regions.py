@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from ._alignment import align, refuse_lossy
-from ._axes import of_mask
 from ._folders import is_shapes, region_of
-from ._formats import open_raster
+from ._formats import open_mask
 from ._image import Image
 from ._pixels import masked_pixels
 from ._raster import Box, Raster
@@ -29,10 +28,10 @@ def open_region(region: Any, like: Image) -> Iterator[Callable[[Any], np.ndarray
     if is_shapes(path):
         from ._shapes import read_shapes
 
-        shapes = read_shapes(path, _along(like, "YX"), class_field=None)
-        yield lambda window: shapes.burn(window[-2:]) < 0
+        shapes = read_shapes(path, like, class_field=None)
+        yield lambda window: shapes.burn(window) < 0
         return
-    with open_raster(path, partial(of_mask, like=like)) as raster:
+    with open_mask(path, like) as raster:
         refuse_lossy(raster)
         aligned = align(raster, _along(like, raster.axes))
         shared = [axis in raster.axes for axis in like.grid_axes]

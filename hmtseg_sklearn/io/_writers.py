@@ -10,12 +10,11 @@ import numpy as np
 from .._colors import Color
 from .._validation.wording import setting
 from ..measure._codes import check_labels, encode
-from ._folders import check_outputs, written_whole
+from ._folders import TIFFS, check_outputs, written_whole
 from ._image import Image, as_like, is_placed, is_stack
 from ._legend import LabelFormat, Legend
 from ._reading import File
 
-TIFFS = (".tif", ".tiff")
 Bands = list[tuple[str, Color]]  # each one's name and colour
 NOVELTY_BAND: Bands = [("novelty", (255, 255, 255))]
 

@@ -1,8 +1,7 @@
-"""The pixel sizes, steps between slices and frames, and channel names that microscopes record."""
+"""Pixel sizes, and the steps between slices and frames, in the formats that programs share."""
 
 import re
-from typing import Any
-from xml.etree import ElementTree
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,90 +9,140 @@ _METRES = {
     **dict.fromkeys(["Å", "Å", "å", "angstrom"], 1e-10),
     **dict.fromkeys(["pm", "picometer"], 1e-12),
     **dict.fromkeys(["nm", "nanometer"], 1e-9),
-    **dict.fromkeys(["µm", "μm", "um", "\\u00b5m", "micron", "micrometer"], 1e-6),
+    **dict.fromkeys(["µm", "μm", "um", "micron", "micrometer"], 1e-6),
     **dict.fromkeys(["mm", "millimeter"], 1e-3),
     **dict.fromkeys(["cm", "centimeter"], 1e-2),
+    **dict.fromkeys(["dm", "decimeter"], 1e-1),
     **dict.fromkeys(["m", "meter"], 1.0),
     **dict.fromkeys(["km", "kilometer"], 1e3),
 }
 _SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0, "hr": 3600.0}
+_NO_UNITS = ("", "none", "pixel", "px", "reference frame")
 INCH = 0.0254
-# Fiji and Bio-Formats turn the dots per inch of a screen or a printer into a calibration.
-COMMON_DPI = (72, 96, 150, 300, 600, 1200)
+# Fiji and Bio-Formats turn into a calibration the dots per inch that programs write by default.
+DEFAULT_DPI = (72, 96, 150, 300)
+MAX_PRINT_DPI = 1200
 FINEST_SCAN = 1.9e-6  # metres; a scanner's best is 12,800 dots per inch
+# TIFF's values of ResolutionUnit, and the two that tifffile adds.
+_RESOLUTION_UNITS = {2: INCH, 3: 1e-2, 4: 1e-3, 5: 1e-6}
+_PER_INCH, _PER_CM = 2, 3
+Length = tuple[Any, Any]  # a number and its unit, as a file has them
+
+
+class Size(NamedTuple):
+    """What a file says of its pixels: their sides, or why those that it states are not taken."""
+
+    metres: tuple[float, float] | None = None  # down and across
+    doubt: str = ""
+
+
+def first_size(*sizes: Size) -> Size:
+    """The first that is known or, failing that, the first doubt."""
+    return max(sizes, key=lambda size: (bool(size.metres), bool(size.doubt)))
+
+
+def _unit_name(unit: Any) -> str:
+    # ImageJ writes all but ASCII as Java's escapes.
+    name = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(unit))
+    return name.strip().lower().replace("metre", "meter").removesuffix("s")
 
 
 def in_metres(length: Any, unit: Any) -> float:
     """NaN if the unit is not one of length. Inches are left out, being those of dots per inch."""
-    name = str(unit).strip().lower().replace("metre", "meter").removesuffix("s")
     try:
-        return float(length) * _METRES.get(name, np.nan)
+        return float(length) * _METRES.get(_unit_name(unit), np.nan)
     except (TypeError, ValueError):
         return np.nan
-
-
-def pixel_size(down: float, across: float) -> tuple[float, float] | None:
-    """Two lengths in metres, if they can be a calibration."""
-    if not (0 < down < np.inf and 0 < across < np.inf):
-        return None
-    return None if np.isclose(INCH / across, COMMON_DPI, rtol=3e-4).any() else (down, across)
 
 
 def positive(value: float) -> float | None:
     return value if 0 < value < np.inf else None
 
 
-def _ome_pixels(tiff: Any) -> Any:
-    return ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels") if tiff.is_ome else None
+def measured(down: Length, across: Length) -> Size:
+    """The sides that an instrument states."""
+    metres = in_metres(*down), in_metres(*across)
+    if all(map(positive, metres)):
+        return Size(metres)
+    if all(length is None or _unit_name(unit) in _NO_UNITS for length, unit in (down, across)):
+        return Size()
+    stated = " by ".join(f"{length} {_unit_name(unit)}" for length, unit in (across, down))
+    return Size(doubt=f"it states {stated}, which are not two metric lengths")
 
 
-def tiff_channel_names(tiff: Any) -> list[str | None]:
-    """Fiji's labels are left out: they tend to hold the name of the file."""
-    pixels = _ome_pixels(tiff)
-    return [] if pixels is None else [x.get("Name") for x in pixels.iterfind("{*}Channel")]
+def calibrated(down: Length, across: Length) -> Size:
+    """As `measured`, for formats into which programs convert any picture."""
+    size = measured(down, across)
+    if size.metres and np.isclose(INCH / size.metres[1], DEFAULT_DPI, rtol=3e-4).any():
+        return Size(
+            doubt=f"the {1e6 * size.metres[1]:.4g} µm that it states is "
+            f"{INCH / size.metres[1]:.0f} dots per inch, which programs write when they know none"
+        )
+    return size
 
 
-def tiff_pixel_size(tiff: Any, page: Any) -> tuple[float, float] | None:
-    """Metres down and across, from the first kind of metadata that the file has."""
-    if (pixels := _ome_pixels(tiff)) is not None:
-        keys = "PhysicalSizeY", "PhysicalSizeX"
-        return pixel_size(*(in_metres(pixels.get(k), pixels.get(f"{k}Unit", "µm")) for k in keys))
+def resolution_sides(page: Any) -> tuple[float, float]:
+    """A pixel's height and width by a TIFF's resolution, in whatever unit that has."""
     fractions = (page.tags.valueof(name, (0, 1)) for name in ("YResolution", "XResolution"))
     down, across = (length / n_pixels if n_pixels else np.nan for n_pixels, length in fractions)
-    if tiff.is_imagej and "unit" in (fiji := tiff.imagej_metadata or {}):
-        unit = fiji["unit"]
-        return pixel_size(in_metres(down, fiji.get("yunit", unit)), in_metres(across, unit))
-    if page.is_fei and (scan := (tiff.fei_metadata or {}).get("Scan")):
-        return pixel_size(*(in_metres(scan.get(k), "m") for k in ("PixelHeight", "PixelWidth")))
-    if page.is_sem:
-        # Zeiss's plain "Pixel Size" is that of the screen, and not always of the stored image.
-        zeiss = tiff.sem_metadata or {}
-        for key, n_pixels in [("ap_image_pixel_size", 1), ("ap_width", page.imagewidth)]:
-            if len(zeiss.get(key, ())) == 3:
-                side = in_metres(*zeiss[key][1:]) / n_pixels
-                return pixel_size(side, side)
-    if page.is_svs and (found := re.search(r"\|MPP = ([\d.]+)", page.description)):
-        return pixel_size(*[in_metres(found[1], "µm")] * 2)
-    metres = {2: INCH, 3: 1e-2}.get(page.resolutionunit, np.nan)
-    return pixel_size(down * metres, across * metres) if across * metres < FINEST_SCAN else None
+    return down, across
 
 
-def tiff_slice_step(tiff: Any) -> float | None:
-    """Metres between slices."""
-    if (pixels := _ome_pixels(tiff)) is not None:
+def resolution_metres(page: Any) -> tuple[float, float]:
+    metres = _RESOLUTION_UNITS.get(page.resolutionunit, np.nan)
+    down, across = resolution_sides(page)
+    return down * metres, across * metres
+
+
+def resolution_size(page: Any) -> Size:
+    """From a TIFF's own tags, which more often tell how large to print it."""
+    down, across = resolution_metres(page)
+    if not (positive(down) and positive(across)) or resolution_sides(page) == (1, 1):
+        return Size()
+    if across < FINEST_SCAN or page.resolutionunit not in (_PER_INCH, _PER_CM):
+        return Size((down, across))
+    dpi = INCH / across
+    # Programs that convert dots per inch to centimetres may round them to whole dots.
+    is_round = abs(dpi - round(dpi / 50) * 50) < 1.5 or np.isclose(dpi, DEFAULT_DPI, atol=2.6).any()
+    if is_round or (page.resolutionunit == _PER_INCH and dpi <= MAX_PRINT_DPI):
+        return Size()
+    return Size(doubt=f"its resolution is {1e6 * across:.4g} µm, but may be meant for printing")
+
+
+def ome_size(pixels: Any) -> Size:
+    """From the ``Pixels`` element of OME-XML, if there is one."""
+    if pixels is None:
+        return Size()
+    keys = "PhysicalSizeY", "PhysicalSizeX"
+    return calibrated(*((pixels.get(key), pixels.get(f"{key}Unit", "µm")) for key in keys))
+
+
+def fiji_size(fiji: dict[str, Any], page: Any) -> Size:
+    """By the rules of ImageJ's ``FileOpener.decodeDescriptionString``."""
+    down, across = resolution_sides(page)
+    if not (fiji and positive(down) and positive(across)):
+        return Size()
+    unit = fiji.get("unit")
+    # Bio-Formats and slide scanners give pixels per centimetre, whatever unit they name.
+    if page.resolutionunit == _PER_CM and unit in (None, "um") and across != 1:
+        return calibrated((down, "cm"), (across, "cm"))
+    return calibrated((down, fiji.get("yunit", unit)), (across, unit))
+
+
+def slice_step(pixels: Any, fiji: dict[str, Any]) -> float | None:
+    """Metres between slices, from OME's ``Pixels`` or else from Fiji's description."""
+    if pixels is not None:
         return positive(
             in_metres(pixels.get("PhysicalSizeZ"), pixels.get("PhysicalSizeZUnit", "µm"))
         )
-    fiji = tiff.imagej_metadata or {}
     # Fiji leaves out a spacing of 1, and ignores the sign of one that is negative.
     spacing = fiji.get("spacing", 1 if fiji.get("slices", 1) > 1 else None)
     return positive(abs(in_metres(spacing, fiji.get("zunit", fiji.get("unit")))))
 
 
-def tiff_frame_step(tiff: Any) -> float | None:
-    """Seconds between frames."""
-    pixels = _ome_pixels(tiff)
-    found = tiff.imagej_metadata or {} if pixels is None else pixels
+def frame_step(pixels: Any, fiji: dict[str, Any]) -> float | None:
+    """Seconds between frames, likewise."""
+    found = fiji if pixels is None else pixels
     keys = ("finterval", "tunit") if pixels is None else ("TimeIncrement", "TimeIncrementUnit")
     try:
         return positive(float(found.get(keys[0], 0)) * _SECONDS.get(found.get(keys[1], "s"), 0))

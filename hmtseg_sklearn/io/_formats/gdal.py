@@ -1,4 +1,4 @@
-"""Georeferencing, no-data and masks, which are all left to GDAL."""
+"""Georeferencing, no-data, masks and JPEG 2000, which are all left to GDAL."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -43,6 +43,15 @@ def _dataset(name: Any, driver: str, mode: str = "r") -> Iterator[Any]:
             yield dataset
 
 
+def open_jpeg_2000(path: Path) -> Raster:
+    raster = Raster(path, Lazy((), None, np.asarray))  # until GDAL gives it values
+    take_over(raster, "JP2OpenJPEG")
+    with _dataset(path.absolute(), "JP2OpenJPEG") as dataset:
+        if dataset.colorinterp[0].name == "palette":
+            raster.palette = np.array(list(dataset.colormap(1).values()), np.uint8)
+    return raster
+
+
 def take_over(raster: Raster, driver: str) -> None:
     """Give a raster the values, masks and place that GDAL reads."""
     name = raster.path.absolute()
@@ -50,7 +59,7 @@ def take_over(raster: Raster, driver: str) -> None:
     def read(window: Window) -> np.ndarray:
         # A dataset serves one thread, and closing it empties GDAL's cache.
         with _dataset(name, driver) as dataset:
-            return _read(dataset, tuple((part.start, part.stop) for part in window))
+            return _read(raster, dataset, tuple((part.start, part.stop) for part in window))
 
     with _dataset(name, driver) as dataset:
         raster.values = Lazy((*dataset.shape, dataset.count), np.dtype(dataset.dtypes[0]), read)
@@ -67,21 +76,25 @@ def take_over(raster: Raster, driver: str) -> None:
             raster.place |= {"crs": crs, "transform": transform, "pixel_size": size}
 
 
-def _read(dataset: Any, window: Any) -> np.ndarray:
+def _read(raster: Raster, dataset: Any, window: Any) -> np.ndarray:
     values = np.empty((*(stop - start for start, stop in window), dataset.count), dataset.dtypes[0])
     dataset.read(out=np.moveaxis(values, 2, 0), window=window)
-    missing = np.zeros(values.shape[:2], bool)
-    for band, flags in enumerate(dataset.mask_flag_enums):
-        kinds = {flag.name for flag in flags}
+    flags = [{flag.name for flag in band} for band in dataset.mask_flag_enums]
+
+    def masked(band: int) -> np.ndarray:
         # Whether a band that is marked as alpha is opacity is judged from its values, later.
-        if not kinds & {"all_valid", "alpha"} and (band == 0 or "per_dataset" not in kinds):
-            with _OPENING, warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "The dataset's nodata attribute is shadowing")
-                missing |= dataset.read_masks(band + 1, window=window) == 0
-        # GDAL lets a mask hide the no-data value, but neither kind of pixel is data.
-        if kinds == {"per_dataset"} and dataset.nodatavals[band] is not None:
-            with np.errstate(over="ignore"):
-                missing |= values[:, :, band] == dataset.nodatavals[band]
+        if flags[band] & {"all_valid", "alpha"}:
+            return np.zeros(values.shape[:2], bool)
+        with _OPENING, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The dataset's nodata attribute is shadowing")
+            return dataset.read_masks(band + 1, window=window) == 0
+
+    bands = range(dataset.count - (raster.is_paint and raster.has_alpha))
+    missing = masked(0) if "per_dataset" in flags[0] else raster.missing(map(masked, bands))
+    # GDAL lets a mask hide the no-data value, but neither kind of pixel is data.
+    if flags[0] == {"per_dataset"} and (nodata := dataset.nodata) is not None:
+        with np.errstate(over="ignore"):
+            missing |= raster.missing(values[:, :, band] == nodata for band in bands)
     return with_missing(values, missing)
 
 

@@ -1,6 +1,7 @@
 """PNG, JPEG and the other everyday pictures."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,14 +9,29 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageMode, PngImagePlugin
+from PIL import ExifTags, Image, ImageMode
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.GifImagePlugin import GifImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile, PngInfo
+from PIL.PpmImagePlugin import PpmImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from .._image import is_placed
 from .._legend import LabelFormat
 from .._raster import NOTES_KEY, Lazy, Raster, Refused, arranged, check_size, turned
-from . import gdal
+from . import gdal, instruments
 
-_DRIVERS = {"PNG": "PNG", "JPEG": "JPEG", "BMP": "BMP", "GIF": "GIF", "WEBP": "WEBP", "PPM": "PNM"}
+# By the name of GDAL's driver: how a file begins, and Pillow's class for it. `Image.open` would
+# choose too, but its limit on size is lower than ours and is the whole process's.
+_FORMATS = {
+    "PNG": (rb"\x89PNG\r\n\x1a\n", PngImageFile),
+    "JPEG": (rb"\xff\xd8\xff", JpegImageFile),
+    "BMP": (rb"BM", BmpImageFile),
+    "GIF": (rb"GIF8[79]a", GifImageFile),
+    "WEBP": (rb"RIFF....WEBP", WebPImageFile),
+    "PNM": (rb"P[1-6f]", PpmImageFile),
+}
 _OTHER_COLOR_SPACES = ("CMYK", "YCbCr", "LAB")
 
 
@@ -33,13 +49,10 @@ def once(load: Callable[[], Any]) -> Callable[[], Any]:
     return get
 
 
-def _identify(path: Path, start: bytes) -> Any:
-    """As `Image.open`, whose limit on size is lower than ours and is the whole process's."""
-    for register in (Image.preinit, Image.init):
-        register()
-        for name, (factory, accept) in Image.OPEN.items():
-            if name in (*_DRIVERS, "TIFF", "JPEG2000") and accept and accept(start) is True:
-                return factory(os.fspath(path), None)  # type: ignore[arg-type]
+def _identify(start: bytes) -> str:
+    for kind, (signature, _) in _FORMATS.items():
+        if re.match(signature, start, re.DOTALL):
+            return kind
     raise ValueError("its format is unknown")
 
 
@@ -49,36 +62,30 @@ def decoded(picture: Any) -> Lazy:
     shape = picture.height, picture.width, len(layout.bands)
 
     def load() -> np.ndarray:
-        with picture:  # closing frees Pillow's own copy
-            pixels = np.asarray(picture if mode == picture.mode else picture.convert(mode))
-            picture.close()
+        pixels = np.asarray(picture if mode == picture.mode else picture.convert(mode))
+        picture.close()  # which frees Pillow's own copy
         return np.atleast_3d(pixels)
 
     return arranged(once(load), shape, np.dtype(layout.typestr), "YXS")
 
 
 def open_picture(path: Path, start: bytes, stack: ExitStack, glance: bool) -> Raster:
-    picture = stack.enter_context(_identify(path, start))
+    kind = _identify(start)
+    picture = _FORMATS[kind][1](stack.enter_context(path.open("rb")))
     check_size((picture.height, picture.width, 1), streamed=False)
-    # The later frames of an MPO, which is what phones save as JPEG, are previews.
-    kind = "JPEG" if picture.format == "MPO" else picture.format
-    if kind != "JPEG" and (n_frames := getattr(picture, "n_frames", 1)) > 1:
+    if (n_frames := getattr(picture, "n_frames", 1)) > 1:
         raise Refused(f"is an animation of {n_frames} pages. Save it as a TIFF stack.")
     raster = Raster(path, decoded(picture), has_alpha=picture.mode in ("LA", "RGBA"))
     raster.lossy = kind == "JPEG" or (kind == "WEBP" and _is_lossy_webp(path))
     # What Pillow would rescale, cut to 8 bits or leave opaque, GDAL gives as it is stored.
-    codec, _, _, layout = picture.tile[0] if picture.tile else ("", "", "", "")
-    stored = codec == "ppm" or (
-        kind == "PNG"
-        and picture.mode not in ("P", "1")
-        and (
-            layout in ("L;2", "L;4", "LA;16B", "RGB;16B", "RGBA;16B")
-            or "transparency" in picture.info
-        )
-    )
-    if codec == "ppm_plain" and picture.mode != "1":
-        raster.values = _unscaled(raster.values, picture.mode, int(layout[-1]))
+    stored = kind == "PNG" and _is_altered_png(picture, start)
+    if kind == "PNM" and start[:2] in (b"P2", b"P3"):
+        raster.values = _unscaled(raster.values, picture.mode, _top_value(start))
+    elif kind == "PNM" and start[:2] in (b"P5", b"P6"):
+        stored = _top_value(start) != (65535 if picture.mode == "I" else 255)
     orientation = 1 if glance else picture.getexif().get(ExifTags.Base.Orientation, 1)
+    (size, raster.size_doubt), raster.bar_rows = instruments.beside(path, picture.size)
+    raster.place = {"pixel_size": size}
     raster.notes = picture.info.get(NOTES_KEY, "")
     if picture.mode == "P" and not glance:
         picture.apply_transparency()
@@ -87,11 +94,24 @@ def open_picture(path: Path, start: bytes, stack: ExitStack, glance: bool) -> Ra
     if picture.mode == "1" and "transparency" in picture.info:
         raster.palette = np.array([[0, 0, 0, 255], [255, 255, 255, 255]], np.uint8)
         raster.palette[int(picture.info["transparency"] > 0), 3] = 0
-    if kind in _DRIVERS and ((stored and not glance) or gdal.has_sidecar(path)):
-        gdal.take_over(raster, _DRIVERS[kind])
+    if (stored and not glance) or gdal.has_sidecar(path):
+        gdal.take_over(raster, kind)
     if not is_placed(raster.header):
         raster.values = turned(raster.values, orientation)
     return raster
+
+
+def _is_altered_png(picture: Any, start: bytes) -> bool:
+    n_bits, color_type = start[24:26]  # in IHDR, which is the first chunk
+    if picture.mode in ("P", "1"):
+        return False
+    is_grey = color_type == 0
+    return n_bits < 8 or (n_bits == 16 and not is_grey) or "transparency" in picture.info
+
+
+def _top_value(start: bytes) -> int:
+    """That of white in a PGM or PPM, whose header gives it after the kind, width and height."""
+    return int(re.sub(rb"#[^\r\n]*", b"", start).split(maxsplit=4)[3])
 
 
 def _unscaled(values: Lazy, mode: str, top: int) -> Lazy:
@@ -116,7 +136,7 @@ def _is_lossy_webp(path: Path) -> bool:
 def write_png(path: Path, indices: np.ndarray, form: LabelFormat) -> None:
     picture = Image.fromarray(indices)
     picture.putpalette(form.palette.tobytes())
-    text = PngImagePlugin.PngInfo()
+    text = PngInfo()
     text.add_text(NOTES_KEY, form.notes)
     holes = {"transparency": form.missing_index} if (indices == form.missing_index).any() else {}
     picture.save(path, "PNG", pnginfo=text, **holes)

@@ -13,17 +13,16 @@ from .. import _raster
 from .._axes import Naming, grid_axes
 from .._image import is_placed
 from .._raster import NOTES_KEY, Raster, Refused, arranged, check_size, turned
-from . import gdal
-from .calibration import tiff_channel_names, tiff_frame_step, tiff_pixel_size, tiff_slice_step
+from . import calibration, gdal, instruments, ome
 from .pillow import decoded, once
-from .tiff_pages import Pages, check_complete, main_series
+from .tiff_pages import Pages, check_complete, lost_tags, main_series
 
 # Pixel scale, tie points, transformation, geokeys, GDAL's metadata and no-data, and RPCs.
 GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 
 
 def open_tiff(path: Path, naming: Naming, stack: ExitStack) -> Raster:
-    tiff = stack.enter_context(tifffile.TiffFile(path))
+    tiff = stack.enter_context(ome.open_with_its_set(path))
     series = main_series(tiff)
     page = series.keyframe
     check_complete(tiff, series)
@@ -49,15 +48,13 @@ def open_tiff(path: Path, naming: Naming, stack: ExitStack) -> Raster:
     raster.lossy = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
     ours = page.description.startswith(f'{{"{NOTES_KEY}"')
     raster.notes = page.description if ours else str(page.tags.valueof("PageName", ""))
-    raster.channel_names = tiff_channel_names(tiff)
-    raster.place = {"pixel_size": tiff_pixel_size(tiff, page)}
-    raster.place["slice_step"] = tiff_slice_step(tiff) if "Z" in grid else None
-    if "T" in grid and (seconds := tiff_frame_step(tiff)):
-        raster.place["extras"] = {"frame_step": seconds}
+    _calibrate(raster, tiff, series)
     # Fiji saves the lookup table that it displays measurements with as if it were their meaning.
-    if page.photometric == PHOTOMETRIC.MINISWHITE and not tiff.is_imagej:
+    # Where the tag is absent, tifffile gives its value as 0, which is min-is-white.
+    if page.tags.valueof("PhotometricInterpretation") == 0 and not tiff.is_imagej:
         raster.white_is_zero = page.bitspersample
-    if page.photometric == PHOTOMETRIC.PALETTE and (raster.notes or not tiff.is_imagej):
+    in_colors = raster.notes or not tiff.is_imagej or (tiff.imagej_metadata or {}).get("8bitcolor")
+    if page.photometric == PHOTOMETRIC.PALETTE and in_colors:
         colormap = np.asarray(page.colormap).T
         colors = colormap >> 8 if colormap.max() > 255 else colormap
         raster.palette = np.pad(colors, [(0, 0), (0, 1)], constant_values=255).astype(np.uint8)
@@ -76,11 +73,35 @@ def open_tiff(path: Path, naming: Naming, stack: ExitStack) -> Raster:
         elif _is_print(page):
             from PIL.TiffImagePlugin import TiffImageFile
 
-            raster.values = decoded(stack.enter_context(TiffImageFile(path)))
+            raster.values = decoded(TiffImageFile(stack.enter_context(path.open("rb"))))
             raster.has_alpha, orientation = False, 1  # Pillow turns a TIFF itself
     if not is_placed(raster.header):
         raster.values = turned(raster.values, orientation)
     return raster
+
+
+def _calibrate(raster: Raster, tiff: tifffile.TiffFile, series: Any) -> None:
+    """Give a raster its pixel size, steps, channel names and information bar."""
+    page, fiji = series.keyframe, tiff.imagej_metadata or {}
+    pixels, lost = ome.pixels_of(tiff, series)
+    found = instruments.in_tiff(tiff, page, raster.path)
+    size = calibration.first_size(
+        calibration.ome_size(pixels),
+        calibration.fiji_size(fiji, page),
+        found.size,
+        calibration.Size(doubt=lost or lost_tags(tiff)),
+        # Instruments that state a size use the resolution for their camera or their screen.
+        calibration.Size() if found.size.doubt else calibration.resolution_size(page),
+        instruments.unread(page),
+    )
+    raster.place = {"pixel_size": size.metres}
+    raster.size_doubt, raster.bar_rows = size.doubt, found.bar_rows
+    if "Z" in raster.axes:
+        raster.place["slice_step"] = calibration.slice_step(pixels, fiji)
+    if "T" in raster.axes and (seconds := calibration.frame_step(pixels, fiji)):
+        raster.place["extras"] = {"frame_step": seconds}
+    if pixels is not None:  # Fiji's labels are left out: they tend to hold the name of the file
+        raster.channel_names = [x.get("Name") for x in pixels.iterfind("{*}Channel")]
 
 
 def _is_print(page: Any) -> bool:

@@ -1,5 +1,7 @@
 """Which pages of a TIFF are its image or stack, and reading some of them alone."""
 
+import struct
+import warnings
 from math import prod
 from threading import Lock
 from typing import Any
@@ -11,6 +13,7 @@ from .._raster import Box, Refused
 
 THUMBNAIL_SIDE = 256
 THUMBNAIL_RATIO = 4
+PADDING = 16  # bytes that a writer may leave after a page
 _PREVIEW_NAMES = ("thumbnail", "label", "macro", "overview")
 
 
@@ -27,13 +30,13 @@ def _is_thumbnail(series: Any, main: Any) -> bool:
 
 
 def main_series(tiff: tifffile.TiffFile) -> Any:
+    if not tiff.pages:
+        raise ValueError("it has no pages; it may be cut short")
     images = [series for series in tiff.series if not series.keyframe.is_mask]
-    main = max(images, key=lambda series: series.keyframe.imagelength * series.keyframe.imagewidth)
-    others = [
-        series
-        for series in images
-        if not (series is main or _is_marked_preview(series) or _is_thumbnail(series, main))
-    ]
+    largest = max(images, key=lambda x: x.keyframe.imagelength * x.keyframe.imagewidth)
+    # An overview of the whole slide may be larger than the image.
+    kept = [x for x in images if not (_is_marked_preview(x) or _is_thumbnail(x, largest))]
+    main, *others = kept or [largest]
     if not others:
         return main
     # A stack that tifffile wrote a page at a time is a series for each page.
@@ -50,17 +53,69 @@ def main_series(tiff: tifffile.TiffFile) -> Any:
 
 def check_complete(tiff: tifffile.TiffFile, series: Any) -> None:
     """Of a stack that is cut short, tifffile gives the pages that it finds, or blank ones."""
+    if _lacks_stated_pages(series) or _lacks_further_pages(tiff, series):
+        raise ValueError("some of its pages are missing; it may be cut short, or one of a set")
+
+
+def _lacks_stated_pages(series: Any) -> bool:
+    """Whether a series has less than its shape says."""
+    page, n_pages = series.keyframe, prod(series.shape) // series.keyframe.size
+    if n_pages > 1 and series.dataoffset is not None and not series.is_multifile:
+        return series.dataoffset + series.nbytes > page.parent.filehandle.size
+    if len(series.pages) < n_pages and not series.is_truncated:
+        return True
+    return any(x is None or _is_cut(x) for x in series.pages)
+
+
+def _is_cut(page: Any) -> bool:
+    """Decoders fill in what a tile lacks. Plain strips fail anyway, and may misstate sizes."""
+    is_plain = page.keyframe.compression == 1 and not page.keyframe.is_tiled
+    return not is_plain and _end_of_data(page) > page.parent.filehandle.size
+
+
+def _lacks_further_pages(tiff: tifffile.TiffFile, series: Any) -> bool:
+    """Whether there should be more pages, where tifffile has only counted those that it found."""
     page, file = series.keyframe, tiff.filehandle
     n_pages = prod(series.shape) // page.size
-    claimed = (tiff.imagej_metadata or {}).get("images", 1) if series.kind == "generic" else 1
-    cut = n_pages > 1 and series.dataoffset is None and any(x is None for x in series.pages)
-    if series.kind in ("generic", "uniform") and max(n_pages, claimed) > 1:
-        file.seek(tiff.pages.next_page_offset or 0)
-        cut |= any(file.read(tiff.tiff.offsetsize))  # the last page points to one more
-        # A slice that another program saved may keep its stack's header, but has no room for more.
-        cut |= claimed > n_pages and file.size - page.dataoffsets[0] >= (n_pages + 1) * page.nbytes
-    if cut:
-        raise ValueError("some of its pages are missing; it may be cut short, or one of a set")
+    counted = series.kind in ("generic", "uniform", "") or "I" in series.axes
+    if not (counted or (n_pages == 1 and series.kind in ("shaped", "imagej"))):
+        return False
+    file.seek(tiff.pages.next_page_offset or 0)
+    points_on = any(file.read(tiff.tiff.offsetsize))  # the last page points to one more
+    claims_more = _n_claimed(tiff, page) > n_pages
+    if len(tiff.pages) > 1 or not (points_on or claims_more):
+        return points_on or claims_more
+    # A lone page that ends its file is whole: some cameras leave a stray pointer, and a slice that
+    # another program saved may keep its stack's header.
+    end = max(_end_of_data(page), *(tag.valueoffset + tag.valuebytecount for tag in page.tags))
+    has_room = claims_more and file.size - page.dataoffsets[0] >= 2 * page.nbytes
+    if file.size > end + PADDING or has_room:
+        return True
+    warnings.warn(
+        f"{file.path} speaks of a second page that it does not hold, and is read as one image. If "
+        "it was a stack, it is cut short.",
+        stacklevel=2,
+    )
+    return False
+
+
+def _n_claimed(tiff: tifffile.TiffFile, page: Any) -> int:
+    """The number of pages by the description that Fiji or tifffile wrote."""
+    if shaped := tiff.shaped_metadata:
+        return prod(shaped[0].get("shape", ())) // page.size
+    return (tiff.imagej_metadata or {}).get("images", 1)
+
+
+def _end_of_data(page: Any) -> int:
+    return max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0)
+
+
+def lost_tags(tiff: tifffile.TiffFile) -> str:
+    """A remark if tifffile has passed over tags, as it does those that are cut off the file."""
+    page, file, layout = tiff.pages.first, tiff.filehandle, tiff.tiff
+    file.seek(page.offset)
+    [n_tags] = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
+    return "part of its metadata is damaged or cut off" if len(page.tags) < n_tags else ""
 
 
 class Pages:
@@ -78,7 +133,7 @@ class Pages:
         return pages.reshape(*numbers.shape, *self.page.shape)[..., *key[numbers.ndim :]]
 
     def _read(self, numbers: list[int]) -> Any:
-        start = self.series.dataoffset
+        start = None if self.series.is_multifile else self.series.dataoffset
         if len(numbers) == self.numbers.size:
             return self.series.asarray()
         if start is None:

@@ -15,7 +15,7 @@ from ..._validation.resampling import with_missing
 from .. import _raster
 from .._axes import Naming, grid_axes
 from .._raster import NOTES_KEY, Raster, Refused, arranged
-from .calibration import in_metres, pixel_size, positive
+from .calibration import calibrated, in_metres, positive
 
 _AXES = {"y": "Y", "x": "X", "c": "C", "channel": "C", "band": "C", "lat": "Y", "lon": "X"}
 _AXES |= {"z": "Z", "t": "T", "time": "T"}
@@ -82,7 +82,7 @@ def _open_array(path: Path, array: Any, naming: Naming) -> Raster:
 
     def read(window: Any) -> np.ndarray:
         part = values[window]
-        return with_missing(part, (part == float(nodata)).any(axis=-1))
+        return with_missing(part, raster.missing(np.moveaxis(part == float(nodata), -1, 0)))
 
     if nodata is not None:
         raster.values = replace(values, read=read)
@@ -117,7 +117,9 @@ def _open_ome(path: Path, group: Any, naming: Naming) -> Raster:
         levels.append((shape, level.get("coordinateTransformations", implied)))
     scale = np.prod([step["scale"] for step in (*levels[0][1], *shared) if "scale" in step], axis=0)
     sides = {x: in_metres(scale[i], axes[i].get("unit")) for i, x in enumerate(letters)}
-    raster.place = {"pixel_size": pixel_size(sides["Y"], sides["X"])}
+    stated = [(scale[i], axes[i].get("unit")) for i in map(letters.index, "YX")]
+    size, raster.size_doubt = calibrated(*stated)
+    raster.place = {"pixel_size": size}
     if as_named:
         layout = {"axes": axes, "levels": levels, "shared": shared}
         raster.place["extras"] = {"ome": layout | {"format": group.metadata.zarr_format}}
