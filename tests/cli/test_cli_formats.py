@@ -47,7 +47,7 @@ def test_a_transparent_entry_or_colour_is_missing_or_unlabelled(scene, mode):
 
 def test_a_two_level_picture_with_a_transparent_level(scene):
     Image.fromarray(scene.truth == 1).save("a.png", transparency=1)
-    clear = np.asarray(Image.open("a.png").convert("LA"))[:, :, 1] == 0
+    clear = imagecodecs.png_decode(Path("a.png").read_bytes())[:, :, 1] == 0
     assert_array_equal(clear, scene.truth == 1)
     assert_array_equal(missing("a.png"), clear)
     assert_array_equal(io.read_mask("a.png").mask, clear)
