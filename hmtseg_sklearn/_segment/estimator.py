@@ -249,7 +249,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         if self.ndim == 2:
             refuse_volumes(X, y)
         batch = check_images(X, ndim=self.ndim, stacks=True)
-        targets = check_targets(y, batch.shapes, self.ignore_label, True, ndim=None)
+        targets = check_targets(
+            y, batch.shapes, self.ignore_label, training=True, ndim=None, images=batch.images
+        )
         _check_two_classes(targets)
         log_weights(self.class_weight, targets.classes)
         acquisition = learn_acquisition(batch)

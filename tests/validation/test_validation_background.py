@@ -1,12 +1,17 @@
 """Telling paint on 0 from a dense mask whose 0 is a class."""
 
+import warnings
+
 import numpy as np
 import pytest
 from skimage import data
 
+from hmtseg_sklearn import BoundaryRefinementSegmenter
+from hmtseg_sklearn._cli import main
 from hmtseg_sklearn._validation.borders import border_visibility
 from hmtseg_sklearn._validation.targets import check_targets
 from hmtseg_sklearn.exceptions import BackgroundWarning
+from tests.files import save
 
 pytestmark = pytest.mark.filterwarnings("error")
 ROWS, COLUMNS = np.indices((256, 256))
@@ -51,3 +56,14 @@ def test_a_plain_edge_is_wholly_visible_and_a_line_through_noise_is_not():
     mask = np.digitize(COLUMNS, [80, 170])
     own, others = border_visibility([(NOISE + 50 * (mask == 2))[..., None]], [mask], 0)
     assert (own, others) == (pytest.approx(0, abs=0.3), 1)
+
+
+def test_fit_and_the_command_warn(hmtseg, capsys):
+    warnings.simplefilter("always")  # such a model is warned of its recall too
+    image, mask = np.choose(SIDES, LOOKS["textures"]), (SIDES * DISC).astype(np.uint8)
+    with pytest.warns(BackgroundWarning, match="ignore_label=0"):
+        BoundaryRefinementSegmenter(evidence="robust").fit([image], [mask])
+    save("a.png", image)
+    save("mask.png", mask)
+    assert main(["fit", "a.png", "--masks", "mask.png", "-o", "model"]) == 0
+    assert "--ignore-label 0" in capsys.readouterr().err
