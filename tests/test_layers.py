@@ -17,6 +17,7 @@ ORDER = [
     "_validation",
     "_persistence",
     "_wavelets",
+    "_features",
     "_contours",
     "_hmt",
     "_segment.evidence",

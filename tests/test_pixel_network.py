@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.special import log_softmax, softmax
 
 from hmtseg_sklearn._compute.lanes import aligned
-from hmtseg_sklearn._segment.evidence.pixel_features import FeaturePyramid, Filters
+from hmtseg_sklearn._features.pyramid import FeaturePyramid, Filters
 from hmtseg_sklearn._segment.evidence.pixel_network import PyramidPerceptron, evaluate
 from hmtseg_sklearn._segment.train import descent
 

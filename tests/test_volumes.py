@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import HMTTextureModel, distributed, io
-from hmtseg_sklearn._segment.evidence.pixel_features import reduce, solid_features
+from hmtseg_sklearn._features.pyramid import reduce, solid_features
 from hmtseg_sklearn._segment.spacing import apparent_ratio
 from hmtseg_sklearn.datasets import make_scribbles
 from tests.textures import PATCHES, halves

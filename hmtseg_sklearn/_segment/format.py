@@ -6,6 +6,7 @@ what a field means, makes a new format.
 
 from typing import Any
 
+from .._features.pyramid import Filters
 from .._grid.planes import Channels
 from .._hmt.em import Parameters
 from .._hmt.emissions import Layout
@@ -19,7 +20,6 @@ from .decode.smoothing import Potts
 from .evidence.block_network import BlockNetwork, Perceptron
 from .evidence.depth import Depth
 from .evidence.likelihood import RawLikelihood, RobustLikelihood
-from .evidence.pixel_features import Filters
 from .evidence.pixel_network import PixelNetwork, PyramidPerceptron
 from .evidence.tone import Tone
 from .evidence.view import Textures

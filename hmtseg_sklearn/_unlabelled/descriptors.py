@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import helmert
 
+from .._features.pyramid import reduce
 from .._grid.maps import block_means
-from .._segment.evidence.pixel_features import reduce
 
 f32 = np.float32
 N_LEVELS = 3

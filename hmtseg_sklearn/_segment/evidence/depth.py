@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._features.pyramid import Filters, reduce, solid_features
 from ..._grid.maps import add_enlarged
-from .pixel_features import Filters, reduce, solid_features
 
 f32 = np.float32
 Reader = Callable[[int], tuple[np.ndarray, np.ndarray | None]]

@@ -26,9 +26,9 @@ from ..._compute.lanes import (
     store,
 )
 from ..._compute.threads import thread_map
+from ..._features.pyramid import FeaturePyramid, Filters, reduce
 from ..._grid.maps import block_means, grid_shape, softmax
 from ..._grid.tiles import round_up
-from .pixel_features import FeaturePyramid, Filters, reduce
 from .view import Stage, View
 
 f32 = np.float32

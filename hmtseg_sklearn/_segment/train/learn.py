@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._features.pyramid import Filters
 from ..._grid.labels import UNLABELLED, class_counts
 from ..._grid.strokes import deal_labels
 from ..._hmt.model import NoTextureError
 from ..decode.calibration import fit_weights
-from ..evidence.pixel_features import Filters
 from .augment import mosaic_windows
 from .balance import Balanced, balance
 from .blends import TREES, Blend, Evidence, average, candidates, head_start

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._features.pyramid import FeaturePyramid, Filters
 from ..._grid.labels import UNLABELLED
 from ..._grid.maps import interpolate, softmax
 from ..._grid.planes import Channels, to_planes
 from ..decode.calibration import fit_weights
-from ..evidence.pixel_features import FeaturePyramid, Filters
 from ..evidence.pixel_network import PixelNetwork, PyramidPerceptron, evaluate
 from .augment import unvaried, vary
 from .descent import Recipe, Samples, apply, train

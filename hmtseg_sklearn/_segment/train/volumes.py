@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._features.pyramid import Filters
 from ..._grid.labels import UNLABELLED
 from ..._grid.planes import Channels, to_planes
 from ..._hmt.samples import without_missing
 from ..._validation.targets import Targets
 from ..evidence.depth import Depth, Guides
-from ..evidence.pixel_features import Filters
 from .plan import Labelled, Plan
 from .windows import STROKE_PIXELS, Origin, Window, choose_windows, pixel_budget
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._compute.jit import kernel
-from ..._compute.lanes import LANES, aligned, load, maximum, minimum, splat, splice, sqrt, store
-from ..._grid.maps import grid_shape
+from .._compute.jit import kernel
+from .._compute.lanes import LANES, aligned, load, maximum, minimum, splat, splice, sqrt, store
+from .._grid.maps import grid_shape
 
 f32 = np.float32
 _DETAILED = 3  # components whose derivatives are taken

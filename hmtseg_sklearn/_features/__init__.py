@@ -1,0 +1,1 @@
+"""Maps of features for each pixel, and the transformers that give them."""
