@@ -66,14 +66,14 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA", "XDG"))}
     script = (
         "import numpy as np, hmtseg_sklearn as h;"
-        "from hmtseg_sklearn._hmt.gaussians import _evaluate;"
         "x = np.random.default_rng(0).normal(size=(1, 32, 32));"
-        "print(h.HMTTextureModel().fit(x).score(x), _evaluate.stats.cache_path)"
+        "print(h.HMTTextureModel().fit(x).score(x), h.__file__)"
     )
     environment["HOME"] = str(tmp_path / "home")
     out = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
-    score, cache = out.split()
-    assert np.isfinite(float(score)) and cache == b"None"
+    score, source = out.decode().split(maxsplit=1)
+    assert np.isfinite(float(score)) and Path(source.strip()).parent.samefile(package)
+    assert not list(tmp_path.rglob("*.nb[ic]"))
 
 
 def test_the_kernels_on_a_processor_with_narrow_vectors(tmp_path):
@@ -117,6 +117,33 @@ def test_a_cache_that_cannot_be_written_midway(tmp_path, fault):
     script = f"from module import double; double(1); {spoil[fault]}; assert double(1.5) == 3"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+
+
+def run_with_cache(folder, source, script):
+    if source:
+        (folder / "module.py").write_text(source)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    subprocess.run([sys.executable, "-B", "-c", script], cwd=folder, env=environment, check=True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits")
+def test_a_cache_that_was_written_in_part_never_gives_an_older_releases_code(tmp_path):
+    run_with_cache(tmp_path, KERNEL, "from module import double; double(1)")
+    [index], [code] = (list(tmp_path.rglob(pattern)) for pattern in ("*.nbi", "*.nbc"))
+    room = (index.stat().st_size + code.stat().st_size) // 2  # for the index alone
+    limit = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({room}, {room}))"
+    script = f"from module import double; {limit}; assert double(1) == 20"
+    run_with_cache(tmp_path, KERNEL.replace("2 * x", "20 * x"), script)
+    run_with_cache(tmp_path, None, "from module import double; assert double(1) == 20")
+
+
+def test_an_older_releases_cache_that_names_a_class_which_has_gone(tmp_path):
+    source = KERNEL.replace("2 * x", "2 * x.value") + (
+        "from collections import namedtuple\nOld = namedtuple('Old', 'value')"
+    )
+    script = "from module import *; assert double(Old(1)) == 2"
+    run_with_cache(tmp_path, source, script)
+    run_with_cache(tmp_path, source.replace("Old", "Newer"), script.replace("Old", "Newer"))
 
 
 class PerThreadBlas(threading.local):

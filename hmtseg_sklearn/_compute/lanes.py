@@ -13,19 +13,26 @@ from typing import Any
 
 import numba.extending
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils, config
-from numba.core.codegen import get_host_cpu_features
-from numba.extending import models, overload, register_model
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 # Numba's annotations count the typing context among a caller's arguments.
 intrinsic: Any = numba.extending.intrinsic
 
-# The features that Numba compiles for, and keys its cache by.
-_FEATURES = getattr(config, "CPU_FEATURES", None)
+
+def _cpu_features() -> str:
+    """Those that Numba compiles for, and keys its cache by."""
+    chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    try:
+        return binding.get_host_cpu_features().flatten() if chosen is None else chosen
+    except RuntimeError:  # LLVM cannot tell on this system
+        return ""
+
+
 # Twelve vectors of sums must fit in the registers, beside a few operands.
-LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
+LANES = 16 if "+avx512f" in _cpu_features() else 8
 # Loops that share each scalar among two vectors work on pairs of them.
 PAIR = 2 * LANES
 
@@ -66,15 +73,25 @@ def aligned(shape: tuple[int, ...]) -> np.ndarray:
     return memory[start : start + size].reshape(shape)
 
 
+def _place(array: Any) -> tuple[Any, Any]:
+    """The types of an array and of an index into it."""
+    return array, types.UniTuple(types.intp, array.ndim)
+
+
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
-    array_type, index_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, arguments[0])
-    indices = [
-        context.cast(builder, index, own, types.intp)
-        for index, own in zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
-    ]
-    first = cgutils.get_item_pointer(context, builder, array_type, array, indices)
-    return builder.bitcast(first, kind.values.as_pointer())
+    array_type = signature.args[0]
+    array = cgutils.create_struct_proxy(array_type)(context, builder, value=arguments[0])
+    offset = builder.extract_value(arguments[1], 0)
+    for axis in range(1, array_type.ndim):
+        start = builder.mul(offset, builder.extract_value(array.shape, axis))
+        offset = builder.add(start, builder.extract_value(arguments[1], axis))
+    return builder.bitcast(builder.gep(array.data, [offset]), kind.values.as_pointer())
+
+
+def _call_llvm(builder: Any, name: str, result: Any, arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
+    return builder.call(function, arguments)
 
 
 def _broadcast(builder: Any, value: Any, kind: Any) -> Any:
@@ -86,7 +103,7 @@ def _sources(kind: _VectorType) -> tuple[Any, Any]:
     @intrinsic
     def load(_: Any, array: Any, index: Any) -> Any:
         """The values from ``array[index]`` on; ``index`` is a tuple."""
-        return kind(array, index), lambda c, b, s, a: b.load(_pointer(c, b, s, a, kind), align=4)
+        return kind(*_place(array)), lambda c, b, s, a: b.load(_pointer(c, b, s, a, kind), align=4)
 
     @intrinsic
     def splat(_: Any, value: Any) -> Any:
@@ -108,7 +125,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         place = _pointer(context, builder, signature, arguments, value)
         builder.store(arguments[2], place, align=4)
 
-    return types.void(array, index, value), generate
+    return types.void(*_place(array), value), generate
 
 
 @intrinsic
@@ -117,12 +134,11 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         place = builder.bitcast(_pointer(context, builder, signature, arguments, vector), byte)
-        builder.call(function, [place, flag(0), flag(3), flag(1)])  # to read, to keep, as data
+        flags = [flag(0), flag(3), flag(1)]  # to read, to keep, as data
+        _call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [place, *flags])
 
-    return types.void(array, index), generate
+    return types.void(*_place(array)), generate
 
 
 @intrinsic
@@ -138,8 +154,7 @@ def maximum(_: Any, first: Any, second: Any) -> Any:
 @intrinsic
 def sqrt(_: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, name = ir.FunctionType(value.values, [value.values]), f"llvm.sqrt.v{value.length}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+        return _call_llvm(builder, f"llvm.sqrt.v{value.length}f32", value.values, arguments)
 
     return value(value), generate
 
@@ -178,16 +193,13 @@ def total(_: Any, value: Any) -> Any:
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        return left(left, left), lambda c, b, s, a: getattr(b, instruction)(*a, flags=["contract"])
+    @type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda left, right: left if left == right and left in (vector, pair) else None
 
-    @overload(symbol)
-    def choose(left: Any, right: Any) -> Any:
-        def implementation(left: Any, right: Any) -> Any:
-            return apply(left, right)
-
-        return implementation if left == right and isinstance(left, _VectorType) else None
+    @lower_builtin(symbol, _VectorType, _VectorType)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=["contract"])
 
 
 _define(operator.add, "fadd")

@@ -29,7 +29,7 @@ def remove_shading(vectors: np.ndarray) -> None:
     slopes -= _shading(np.pad(slopes, [(0, 0), (2, 2), (2, 2)], mode="edge"))
 
 
-@kernel("nnan", "nsz", allocates=True)
+@kernel("nnan", "nsz")
 def _shading(padded: np.ndarray) -> np.ndarray:
     """The slope that persists two nodes away in every direction, as an edge's does not."""
     n_planes, height, width = padded.shape

@@ -129,7 +129,7 @@ def _decode(
     return states
 
 
-@kernel("contract", allocates=True)
+@kernel("contract")
 def _solve(
     vectors: np.ndarray,
     places: np.ndarray,

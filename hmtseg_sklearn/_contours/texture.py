@@ -67,7 +67,7 @@ def surroundings(
     return Surroundings(np.sqrt(real * energies), crowded)
 
 
-@kernel("nnan", "nsz", allocates=True)
+@kernel("nnan", "nsz")
 def _least_slopes(planes: np.ndarray, side: int) -> np.ndarray:
     """The least squared gradient within each block of ``side`` pixels, summed over the planes."""
     n_planes, height, width = planes.shape

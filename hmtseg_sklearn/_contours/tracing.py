@@ -181,7 +181,7 @@ def _drop_twins(vertices: _Vertices, heights: np.ndarray) -> None:
                     grid[row, column] = -1
 
 
-@kernel(allocates=True)
+@kernel()
 def _link(vertices: _Vertices) -> tuple[np.ndarray, np.ndarray]:
     """Link vertices that are each other's best continuation; give their segments' ends too."""
     grid, nodes, points, normals, colours = vertices
@@ -230,7 +230,7 @@ def _link(vertices: _Vertices) -> tuple[np.ndarray, np.ndarray]:
     return links, ends
 
 
-@kernel(allocates=True)
+@kernel()
 def _average_along(links: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A triangular mean of values along each contour, and how many vertices it covers."""
     means, counts = np.empty(len(links)), np.empty(len(links), np.int64)

@@ -50,7 +50,7 @@ def node_order(roots: np.ndarray, depth: int) -> np.ndarray:
     return nodes
 
 
-@kernel("nnan", "nsz", allocates=True)
+@kernel("nnan", "nsz")
 def _best_scores(scores: np.ndarray) -> np.ndarray:
     best = np.empty(scores.shape[1], scores.dtype)
     for node in range(len(best)):
@@ -61,7 +61,7 @@ def _best_scores(scores: np.ndarray) -> np.ndarray:
     return best
 
 
-@kernel("nnan", "nsz", allocates=True)
+@kernel("nnan", "nsz")
 def _pass_up(
     children: np.ndarray, best: np.ndarray, transitions: Transitions, parents: np.ndarray
 ) -> None:
@@ -90,7 +90,7 @@ def _pass_up(
                 parents[state, j] += message[j]
 
 
-@kernel(allocates=True)
+@kernel()
 def _pass_down(
     children: np.ndarray, best: np.ndarray, transitions: Transitions, parents: np.ndarray
 ) -> np.ndarray:

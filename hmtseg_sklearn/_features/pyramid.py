@@ -31,24 +31,23 @@ class Filters(NamedTuple):
 @kernel("contract")
 def _reduce(maps: np.ndarray, smooth: np.ndarray, halved: np.ndarray, line: np.ndarray) -> None:
     n_maps, height, width = maps.shape
-    middle, right = line[1:], line[2:]
-    for index in range(n_maps):
-        plane = maps[index]
-        for row in range(-1, height + 1):
-            at = min(max(row, 0), height - 1)
-            a, b, c = plane[max(at - 1, 0)], plane[at], plane[min(at + 1, height - 1)]
+    for k in range(n_maps):
+        for row in range(height + 2):
+            at = min(max(row - 1, 0), height - 1)
+            above, below = max(at - 1, 0), min(at + 1, height - 1)
             for x in range(width):
-                middle[x] = (a[x] + c[x]) + f32(2) * b[x]
-            line[0], middle[width] = middle[0], middle[width - 1]
-            out = smooth[index, row + 1, 1:]
+                line[x + 1] = (maps[k, above, x] + maps[k, below, x]) + f32(2) * maps[k, at, x]
+            line[0], line[width + 1] = line[1], line[width]
             for x in range(width):
-                out[x] = ((line[x] + right[x]) + f32(2) * middle[x]) * f32(1 / 16)
-            smooth[index, row + 1, 0], out[width] = out[0], out[width - 1]
-            if row % 2 == 1 and row > 0:
-                above, half = smooth[index, row, 1:], halved[index, row // 2]
-                for x in range(len(half)):
-                    total = (above[2 * x] + above[2 * x + 1]) + (out[2 * x] + out[2 * x + 1])
-                    half[x] = f32(0.25) * total
+                total = (line[x] + line[x + 2]) + f32(2) * line[x + 1]
+                smooth[k, row, x + 1] = total * f32(1 / 16)
+            smooth[k, row, 0] = smooth[k, row, 1]
+            smooth[k, row, width + 1] = smooth[k, row, width]
+            if row % 2 == 0 and row > 0:
+                for x in range(halved.shape[2]):
+                    upper = smooth[k, row - 1, 2 * x + 1] + smooth[k, row - 1, 2 * x + 2]
+                    lower = smooth[k, row, 2 * x + 1] + smooth[k, row, 2 * x + 2]
+                    halved[k, row // 2 - 1, x] = f32(0.25) * (upper + lower)
 
 
 def reduce(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

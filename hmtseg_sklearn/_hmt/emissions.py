@@ -14,6 +14,7 @@ from .._compute.jit import kernel
 from .._compute.lanes import aligned
 from .._wavelets import haar, wavelets
 
+u64 = np.uint64  # an unsigned index is not checked for being negative
 _ONE, _CENTRE, _CONTRAST, _DETAIL = range(4)
 _CAUSAL = [(0, -1), (-1, 0), (-1, -1), (-1, 1)]
 _SIDES = [(0, -1), (-1, 0), (0, 1), (1, 0)]
@@ -96,6 +97,7 @@ def _gather(
     _, n_rows, _, length = out.shape
     for feature in range(len(taps)):
         kind, plane = taps[feature, 0], taps[feature, 1]
+        planes = details if kind == _DETAIL else scaling
         for run in range(len(runs)):
             top, bottom = runs[run, 2], runs[run, 3]
             left, right = runs[run, 4], runs[run, 5]
@@ -103,27 +105,25 @@ def _gather(
             first = column + taps[feature, 3]
             start, stop = min(max(left - first, 0), length), max(min(right - first, length), 0)
             for i in range(n_rows):
-                line = out[feature, i, run]
                 row = runs[run, 0] + i
                 source_row = row + taps[feature, 2]
                 blank = kind == _ONE or not top <= row < bottom or left >= right
                 if blank or (kind == _DETAIL and not top <= source_row < bottom):
                     for x in range(length):
-                        line[x] = kind == _ONE
+                        out[feature, i, run, x] = kind == _ONE
                     continue
-                planes = details if kind == _DETAIL else scaling
-                source = planes[plane, min(max(source_row, top), bottom - 1)]
+                source_row = min(max(source_row, top), bottom - 1)
                 for x in range(start):
-                    line[x] = 0 if kind == _DETAIL else source[left]
+                    edge = 0 if kind == _DETAIL else planes[plane, source_row, left]
+                    out[feature, i, run, x] = edge
                 for x in range(stop, length):
-                    line[x] = 0 if kind == _DETAIL else source[right - 1]
-                inside, source = line[start:stop], source[first + start :]
-                for x in range(len(inside)):
-                    inside[x] = source[x]
+                    edge = 0 if kind == _DETAIL else planes[plane, source_row, right - 1]
+                    out[feature, i, run, x] = edge
+                for x in range(start, stop):
+                    out[feature, i, run, u64(x)] = planes[plane, source_row, u64(first + x)]
                 if kind == _CONTRAST:
-                    centre = scaling[plane, row, column:right]
-                    for x in range(min(length, len(centre))):
-                        line[x] -= centre[x]
+                    for x in range(min(length, right - column)):
+                        out[feature, i, run, x] -= scaling[plane, row, u64(column + x)]
 
 
 def gather(level: Level, layout: Layout, runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from .._compute.jit import kernel
 from .._grid.tiles import round_up, split
@@ -24,8 +23,6 @@ SUBBANDS = ("15", "45", "75", "105", "135", "165")  # degrees anticlockwise of t
 
 _SHORT, _LONG = 5, 7  # taps applied in one pass over a row; the default banks waste none
 _NODES_PER_JOB = 1 << 15
-
-_head: Any = to_fixed_tuple  # Numba's annotations count the typing context among the arguments
 
 
 class Bank(NamedTuple):
@@ -121,6 +118,16 @@ def _pass(
         first[j], second[j] = one, other
 
 
+@kernel(inline=True)
+def _short(x: np.ndarray) -> tuple[Any, ...]:
+    return x[0], x[1], x[2], x[3], x[4]
+
+
+@kernel(inline=True)
+def _long(x: np.ndarray) -> tuple[Any, ...]:
+    return x[0], x[1], x[2], x[3], x[4], x[5], x[6]
+
+
 @kernel("contract")
 def _filter(
     first: np.ndarray,
@@ -135,11 +142,9 @@ def _filter(
     for k in range(0, len(starts), _LONG if long else _SHORT):
         at, a, b, adds = starts[k:], taps[0, k:], taps[1, k:], add or k > 0
         if long:
-            _pass(first, second, source, _head(at, _LONG), _head(a, _LONG), _head(b, _LONG), adds)
+            _pass(first, second, source, _long(at), _long(a), _long(b), adds)
         else:
-            _pass(
-                first, second, source, _head(at, _SHORT), _head(a, _SHORT), _head(b, _SHORT), adds
-            )
+            _pass(first, second, source, _short(at), _short(a), _short(b), adds)
 
 
 @kernel(inline=True)
@@ -173,7 +178,7 @@ def _subbands(a: float, b: float, c: float, d: float, gain: float) -> tuple[floa
     return a - d, b + c, a + d, b - c
 
 
-@kernel(allocates=True)
+@kernel()
 def _analyse_rows(
     planes: np.ndarray,
     bank: Bank,
@@ -227,7 +232,7 @@ def _analyse_rows(
                         one[2 * j], one[2 * j + 1], other[2 * j], other[2 * j + 1] = parts
 
 
-@kernel(allocates=True)
+@kernel()
 def _synthesise(
     quads: np.ndarray, bank: Bank, runs: np.ndarray, hands: np.ndarray, plane: np.ndarray
 ) -> None:

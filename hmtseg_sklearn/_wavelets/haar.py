@@ -19,24 +19,20 @@ _PIXELS_PER_STRIP = 1 << 17
 def _analyse(planes: np.ndarray, details: np.ndarray, first_row: int, scaling: np.ndarray) -> None:
     n_channels, height, width = planes.shape
     half = planes.dtype.type(0.5)
-    for channel in range(n_channels):
+    for k in range(n_channels):
         for row in range(scaling.shape[1]):
-            top = planes[channel, 2 * row]
-            bottom = planes[channel, min(2 * row + 1, height - 1)]
-            ll = scaling[channel, row]
-            lh, hl = details[0, channel, first_row + row], details[1, channel, first_row + row]
-            hh = details[2, channel, first_row + row]
+            top, bottom, to = 2 * row, min(2 * row + 1, height - 1), first_row + row
             for column in range(width // 2):
-                a, b = top[2 * column], top[2 * column + 1]
-                c, d = bottom[2 * column], bottom[2 * column + 1]
-                ll[column] = half * ((a + b) + (c + d))
-                lh[column] = half * ((a + b) - (c + d))
-                hl[column] = half * ((a - b) + (c - d))
-                hh[column] = half * ((a - b) - (c - d))
+                a, b = planes[k, top, 2 * column], planes[k, top, 2 * column + 1]
+                c, d = planes[k, bottom, 2 * column], planes[k, bottom, 2 * column + 1]
+                scaling[k, row, column] = half * ((a + b) + (c + d))
+                details[0, k, to, column] = half * ((a + b) - (c + d))
+                details[1, k, to, column] = half * ((a - b) + (c - d))
+                details[2, k, to, column] = half * ((a - b) - (c - d))
             if width % 2:
-                ll[-1] = top[-1] + bottom[-1]
-                lh[-1] = top[-1] - bottom[-1]
-                hl[-1] = hh[-1] = 0
+                scaling[k, row, -1] = planes[k, top, -1] + planes[k, bottom, -1]
+                details[0, k, to, -1] = planes[k, top, -1] - planes[k, bottom, -1]
+                details[1, k, to, -1] = details[2, k, to, -1] = 0
 
 
 def _halved(planes: np.ndarray, n_times: int) -> tuple[int, int, int]:

@@ -13,6 +13,7 @@ from ..._compute.products import add_product
 from ..._grid.tiles import round_up
 
 f32 = np.float32
+u64 = np.uint64  # an unsigned index is not checked for being negative
 BATCH = 256
 WEIGHT_DECAY = 0.05
 N_NOISES = 2048
@@ -62,9 +63,8 @@ def _find_gradient(
         to, biases = at + BATCH * n_in, weights[w + n_in * n_out :]
         out = units[to : to + BATCH * n_out]
         for i in range(BATCH):
-            row = out[i * n_out :]
             for j in range(n_out):
-                row[j] = biases[j]
+                out[u64(i * n_out + j)] = biases[j]
         for j in range(0, n_out, LANES):
             left = units, at, n_in, 1
             add_product(left, (weights, w + j, n_out), (units, to + j, n_out), BATCH, n_in)
@@ -74,15 +74,16 @@ def _find_gradient(
         w, at = w + (n_in + 1) * n_out, to
 
     for i in range(BATCH):
-        scores, error = units[at + i * widths[-1] :], errors[at + i * widths[-1] :]
-        top, total = scores[0], f32(0)
+        first = at + i * widths[-1]
+        top, total = units[first], f32(0)
         for k in range(n_classes):
-            top = max(top, scores[k])
+            top = max(top, units[u64(first + k)])
         for k in range(n_classes):
-            error[k] = np.exp(max(scores[k] - top, f32(-20)))
-            total += error[k]
+            errors[u64(first + k)] = np.exp(max(units[u64(first + k)] - top, f32(-20)))
+            total += errors[u64(first + k)]
         for k in range(n_classes):
-            error[k] = (error[k] / total - f32(k == classes[i])) * f32(1 / BATCH)
+            error = errors[u64(first + k)] / total - f32(k == classes[i])
+            errors[u64(first + k)] = error * f32(1 / BATCH)
 
     for j in range(len(gradient)):
         gradient[j] = 0
@@ -91,9 +92,8 @@ def _find_gradient(
         w, to, at = w - (n_in + 1) * n_out, at, at - BATCH * n_in
         biases = gradient[w + n_in * n_out :]
         for i in range(BATCH):
-            row = errors[to + i * n_out :]
             for j in range(n_out):
-                biases[j] += row[j]
+                biases[j] += errors[u64(to + i * n_out + j)]
         for j in range(0, n_out, LANES):
             left = units, at, 1, n_in
             add_product(left, (errors, to + j, n_out), (gradient, w + j, n_out), n_in, BATCH)
@@ -125,12 +125,14 @@ def _descend(
 ) -> None:
     """``picks`` is ``[step, sample, table]``: the rows of samples, noises and masks to combine."""
     weights, gradient, mean, square, transposed = state[0], state[1], state[2], state[3], state[4]
+    samples, noises, masks = tables
     for step in range(len(rates)):
         for i in range(BATCH):
-            sample, noise = tables[0][picks[step, i, 0]], tables[1][picks[step, i, 1]]
-            mask, row = tables[2][picks[step, i, 2]], buffers[0, i * widths[0] :]
-            for j in range(len(sample)):
-                row[j] = (sample[j] + noise[j]) * mask[j]
+            sample, noise, mask = picks[step, i, 0], picks[step, i, 1], picks[step, i, 2]
+            first = i * widths[0]
+            for j in range(samples.shape[1]):
+                noisy = samples[sample, j] + noises[noise, j]
+                buffers[0, u64(first + j)] = noisy * masks[mask, j]
         _find_gradient(
             widths, weights, classes[step], n_classes, buffers[0], buffers[1], transposed, gradient
         )
