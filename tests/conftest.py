@@ -5,8 +5,9 @@ from sklearn.utils import Bunch
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter
 from hmtseg_sklearn._cli import main
+from hmtseg_sklearn.batch import _streaming
 from hmtseg_sklearn.datasets import load_textures, make_mosaic
-from hmtseg_sklearn.io import _raster, _streaming
+from hmtseg_sklearn.io import _raster
 
 
 @pytest.fixture

@@ -28,6 +28,9 @@ ORDER = [
     "_segment.estimator",
     "_unlabelled",
     "public",
+    "batch",
+    "io._batch",  # the runner's names, as `io` offers them
+    "io._unlabelled",
     "napari._core",
     "napari",
     "_cli",

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -36,7 +37,7 @@ def _terminable() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     args = make_parser().parse_args(argv)
-    args.owns_process = argv is None
+    args.owns_process, args.words = argv is None, ["hmtseg", *(argv or sys.argv[1:])]
     # What tifffile logs about a damaged file is followed by an error of ours.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     with reporting_warnings(), naming(settings=FLAGS), _terminable():

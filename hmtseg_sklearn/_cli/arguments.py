@@ -12,7 +12,7 @@ PICKLE_WARNING = (
     "A model file is a pickle, which can run code when it is opened: load one only from a source "
     "that you trust."
 )
-IMAGES = "image files (PNG, JPEG, JPEG 2000, TIFF, GeoTIFF), Zarr stores, or folders of them"
+IMAGES = "pictures, maps, microscopes' files or Zarr stores, or folders of them"
 OUTPUTS = {
     "overlays": "overlays/NAME.png: the labels over the image",
     "probabilities": "probabilities/NAME.tif: a float band for each class",
@@ -94,8 +94,28 @@ def _add_output(parser: ArgumentParser, metavar: str, text: str, required: bool 
     )
 
 
+def _add_folder(parser: ArgumentParser) -> None:
+    """The options of every command that writes a folder of results."""
+    _add_output(parser, "FOLDER", "the folder to write into")
+    parser.add_argument(
+        "--resume", action="store_true", help="make only what is missing or out of date"
+    )
+
+
 def _add_images(parser: ArgumentParser) -> None:
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help=IMAGES)
+    parser.add_argument(
+        "-r",
+        "--recursive",
+        action="store_true",
+        help="look in subfolders too; masks and results are in subfolders of the same names",
+    )
+    parser.add_argument(
+        "--part",
+        metavar="NAME",
+        help="of each file that holds several images, take the one of this name, or of this number "
+        "from 0; of netCDF, the variables to take as channels, with commas between",
+    )
     parser.add_argument(
         "--nodata",
         type=float,
@@ -154,7 +174,7 @@ def _add_masks(parser: ArgumentParser, default: str) -> None:
         metavar="MASKS",
         help="mask files or folders, matched to the images by name (NAME, NAME_mask or "
         "NAME_labels); a mask has one number, palette index or colour for each class, or is "
-        "shapes in GeoJSON, a GeoPackage or a shapefile",
+        "shapes in GeoJSON, a GeoPackage, a shapefile or ImageJ's ROIs",
     )
     parser.add_argument(
         "--class-field",
@@ -241,7 +261,12 @@ def _add_predict(commands: Any) -> None:
     )
     _add_model_and_images(parser)
     _add_masks(parser, "default: as when the model was fitted")
-    _add_output(parser, "FOLDER", "the folder to write into")
+    _add_folder(parser)
+    parser.add_argument(
+        "--separate",
+        action="store_true",
+        help="segment adjacent tiles of a map one by one, and not as one scene",
+    )
     for name, text in OUTPUTS.items():
         parser.add_argument(f"--{name}", action="store_true", help=f"also write {text}")
     parser.add_argument(
@@ -277,6 +302,17 @@ def _add_score(commands: Any) -> None:
         metavar="PIXELS",
         help="the distance within which boundaries coincide (default: 0)",
     )
+
+
+def _add_info(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "info",
+        "show what a model is for, and what it learned",
+        "It prints the classes, channels, pixel size, settings, weights and held-back recall.",
+    )
+    parser.epilog = PICKLE_WARNING
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a file from 'hmtseg fit'")
 
 
 def _add_contours(commands: Any) -> None:
@@ -322,7 +358,15 @@ def make_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for add in (_add_demo, _add_paint, _add_fit, _add_predict, _add_score, _add_contours):
+    for add in (
+        _add_demo,
+        _add_paint,
+        _add_fit,
+        _add_predict,
+        _add_score,
+        _add_info,
+        _add_contours,
+    ):
         add(commands)
     add_unlabelled(commands, _add_command, _add_images, _add_output)
     for command in commands.choices.values():

@@ -29,13 +29,11 @@ FLAGS = {
     "min_size": "--min-size",
     "ndim": "--ndim",
     "overwrite=True": "--overwrite",
+    "part": "--part",
     "pixel_size": "--pixel-size",
+    "recursive=True": "--recursive",
     "slice_step": "--slice-step",
     "unit": "--unit",
-}
-_EXTRAS = {
-    **dict.fromkeys(["dask", "zarr"], ("dask", "Zarr stores and large tiled TIFFs")),
-    **dict.fromkeys(["pyogrio", "shapely"], ("geo", "Shapes as labels, and GeoPackages,")),
 }
 
 
@@ -47,12 +45,6 @@ def printable(value: Any) -> str:
 
 
 def report(problem: Any, kind: str = "error") -> None:
-    if isinstance(problem, ModuleNotFoundError) and problem.name in _EXTRAS:
-        extra, users = _EXTRAS[problem.name]
-        problem = (
-            f"{users} need the {extra} extra: in the hmtseg-sklearn folder, "
-            f'run pip install ".[{extra}]".'
-        )
     text = " ".join(str(problem).splitlines()) or type(problem).__name__
     tqdm.write(f"hmtseg: {kind}: {printable(text)}", file=sys.stderr)
 

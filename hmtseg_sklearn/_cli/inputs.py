@@ -20,9 +20,8 @@ def load_model(args: Namespace, for_files: bool = False) -> Any:
 
 def reading(args: Namespace) -> dict[str, Any]:
     """The keywords of `io.read_image`."""
-    return {
-        key: getattr(args, key) for key in ("nodata", "region", "pixel_size", "axes", "slice_step")
-    }
+    keys = "nodata", "region", "pixel_size", "axes", "slice_step", "part"
+    return {key: getattr(args, key) for key in keys}
 
 
 def for_model(image: io.Image, args: Namespace) -> io.Image:
@@ -36,9 +35,10 @@ def by_frame(labels: Any, axes: str, n_frames: int) -> list[Any]:
 
 def find_labels(args: Namespace) -> dict[Path, Any]:
     """Each image's mask file or, without ``--masks``, the name of its class."""
+    options = {key: getattr(args, key) for key in ("axes", "part", "recursive")}
     if args.masks:
-        return io.pair_with_masks(args.images, args.masks, axes=args.axes)
-    return io.label_by_folder(args.images, axes=args.axes)
+        return io.pair_with_masks(args.images, args.masks, **options)
+    return io.label_by_folder(args.images, **options)
 
 
 def refuse_ignore_label(args: Namespace) -> None:

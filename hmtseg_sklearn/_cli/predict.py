@@ -2,18 +2,19 @@
 
 from argparse import Namespace
 
-from .. import io
+from .. import batch, io
 from .arguments import OUTPUTS
-from .console import print_table, printable, progress, report
-from .inputs import load_model, reading, refuse_ignore_label
+from .console import print_table
+from .inputs import load_model, refuse_ignore_label
+from .running import run_options, summarise
 
 
 def run(args: Namespace) -> int:
     if not args.masks:
         refuse_ignore_label(args)
     model = load_model(args, for_files=True)
-    with progress(None, "Segmenting", 100) as bar:
-        done = io.segment_files(
+    with run_options(args, "Segmenting") as options:
+        done = batch.segment_files(
             model,
             args.images,
             args.output,
@@ -24,16 +25,12 @@ def run(args: Namespace) -> int:
             min_size=args.min_size,
             unit=args.unit,
             as_is=args.as_is,
-            overwrite=args.overwrite,
-            keep=[args.model],
-            progress=lambda share: bar.update(int(100 * share) - bar.n),
-            on_error=report,
-            **reading(args),
+            separate=args.separate,
+            model_file=args.model,
+            **options,
         )
     if done.written:
         print_table([("class", "value", "colour"), *io.LabelFormat.of(model).key()])
         if args.masks:
             print(f"Kept the known labels of {len(done.masks)} image(s)")
-        n_images = len(done.written) + len(done.failed)
-        print(f"Wrote {len(done.written)} of {n_images} label image(s) to {printable(args.output)}")
-    return int(bool(done.failed))
+    return summarise(done, args)

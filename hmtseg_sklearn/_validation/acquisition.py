@@ -2,7 +2,7 @@
 
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,21 +64,41 @@ def model_shape(
     )
 
 
+class Conforming(NamedTuple):
+    """What brings one image to a model's channels and pixel size."""
+
+    order: list[int] | None  # as `channel_order` gives
+    sides: tuple[int, ...]  # as `model_shape` gives
+
+    def pick(self, pixels: np.ndarray) -> np.ndarray:
+        """The model's channels of all or part of the image."""
+        return pixels if self.order is None else pixels[..., self.order]
+
+
+def plan_conforming(
+    shape: tuple[int, ...], own: Acquisition, model: Acquisition, name: str, limit: int
+) -> Conforming:
+    """For an image or a volume with its channels last, which may grow to ``limit`` pixels."""
+    order, sides = channel_order(own, model, name), model_shape(shape[-3:-1], own, model, name)
+    if prod(shape[:-3]) * prod(sides) > max(limit, prod(shape[:-1])):
+        raise ValueError(
+            f"{name} would have {sides[0]}x{sides[1]} pixels at the training images' pixel size, "
+            f"and the limit is {limit:,} in all. Cut it into parts."
+        )
+    return Conforming(order, sides)
+
+
 def conform(batch: Batch, acquisition: Acquisition) -> Batch:
     """The images, with the model's channels and pixel size."""
-    images, acquisitions = list(batch.images), []
-    for index, own in enumerate(batch.acquisitions):
-        image, name, sides = images[index], image_name(index), images[index].shape[-3:-1]
-        order = channel_order(own, acquisition, name)
-        shape = model_shape(sides, own, acquisition, name)
-        n_slices = len(image) if image.ndim == 4 else 1
-        if n_slices * prod(shape) > max(MAX_ENLARGED_PIXELS, n_slices * prod(sides)):
-            raise ValueError(
-                f"{name} would have {shape[0]}x{shape[1]} pixels at the training images' pixel "
-                f"size, and the limit is {MAX_ENLARGED_PIXELS:,} in all. Cut it into parts."
-            )
-        image = image if order is None else image[..., order]
-        images[index] = image if shape == sides else _resampled(image, shape)
+    images, acquisitions = [], []
+    for index, (image, own) in enumerate(zip(batch.images, batch.acquisitions, strict=True)):
+        plan = plan_conforming(
+            image.shape, own, acquisition, image_name(index), MAX_ENLARGED_PIXELS
+        )
+        picked = plan.pick(image)
+        images.append(
+            picked if plan.sides == image.shape[-3:-1] else _resampled(picked, plan.sides)
+        )
         names = own.channel_names and (acquisition.channel_names or own.channel_names)
         size = own.pixel_size and (acquisition.pixel_size or own.pixel_size)
         acquisitions.append(Acquisition(names, size))

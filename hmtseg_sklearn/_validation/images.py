@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .dimensions import axis_letters, dims_of, is_named, masked_values, with_coordinates
 from .wording import image_name, setting
 
 MAX_CHANNELS = 256
@@ -34,6 +36,32 @@ class FromFile(Acquired):
     pixels: Any
 
 
+class Labelled(FromFile):
+    """An image that came as an xarray DataArray, with its axes in our order."""
+
+    def __init__(self, array: Any, ndim: int, name: str) -> None:
+        optional = dims_of(array, "TQ" if ndim == 3 else "TQZ")
+        array = array.squeeze([dim for dim in optional if array.sizes[dim] == 1])
+        # A dimension of an unknown name is the one that the image lacks.
+        lacking = [x for x in "ZC"[3 - ndim :] if not dims_of(array, x)]
+        letters = "".join(
+            lacking.pop(0) if x == "Q" and lacking else x for x in axis_letters(array.dims)
+        )
+        if "Q" in letters or len(set(letters)) < len(letters):
+            raise ValueError(
+                f"{name} has the dimensions {array.dims}, but may have only depth and channels "
+                "besides its rows and columns. Select or stack the others."
+            )
+        self.axes = "".join(x for x in "TZYXC" if x in letters)
+        self.array = array.transpose(*(array.dims[letters.index(x)] for x in self.axes))
+        self.pixels = masked_values(self.array)
+        self.grid_dims = list(self.array.dims[: len(self.axes.removesuffix("C"))])
+        if "C" in letters:
+            names = self.array[self.array.dims[-1]].values.tolist()
+            if all(isinstance(x, str) for x in names) and len(set(names)) == len(names):
+                self.channel_names = tuple(names)
+
+
 class Decomposed(Acquired, ABC):
     """What validation needs to know of a `Pyramid`."""
 
@@ -53,6 +81,8 @@ class Batch(NamedTuple):
     n_levels: int | None = None
     acquisitions: tuple[Acquisition, ...] = ()  # one for each image
     slice_steps: tuple[float | None, ...] = ()
+    labelled: tuple[Labelled | None, ...] = ()  # for each image that came as a DataArray
+    whole: Any = None  # X, with the dimension of its images first, if it was one DataArray
 
     @property
     def n_channels(self) -> int:
@@ -64,10 +94,19 @@ class Batch(NamedTuple):
         return [image.shape[:-1] for image in self.images]
 
     def like_input(self, results: Sequence[np.ndarray]) -> Any:
-        """Per-image results as an array for an array, and as a list for a list."""
+        """Per-image results as an array for an array, and as a list for a list.
+
+        A DataArray's maps are DataArrays with its coordinates.
+        """
         if not self.stacked:
-            return list(results)
-        return results[0][None] if len(results) == 1 else np.stack(results)
+            return [
+                with_coordinates(result, image.array, image.grid_dims) if image else result
+                for result, image in zip_longest(results, self.labelled)
+            ]
+        joined = results[0][None] if len(results) == 1 else np.stack(results)
+        if self.whole is None or (first := self.labelled[0]) is None:
+            return joined
+        return with_coordinates(joined, self.whole, [self.whole.dims[0], *first.grid_dims])
 
 
 def check_images(
@@ -90,7 +129,10 @@ def check_images(
         raise ValueError("X is one Pyramid, but a batch is due: pass [pyramid].")
     if isinstance(X, FromFile):
         raise ValueError("X is one image, but a batch is due: pass [image].")
-    if hasattr(X, "__array__"):
+    whole = _images_first(X, ndim) if is_named(X) else None
+    if whole is not None:
+        X = list(whole)
+    elif hasattr(X, "__array__"):
         X = np.asanyarray(X)
     stacked = isinstance(X, np.ndarray) and (X.dtype != object or X.ndim != 1)
     if stacked:
@@ -100,6 +142,7 @@ def check_images(
     if len(X) == 0:
         raise ValueError("X holds no images; pass at least one.")
 
+    X = [Labelled(x, ndim, image_name(i)) if is_named(x) else x for i, x in enumerate(X)]
     kinds = {(x.wavelet, x.n_levels) if isinstance(x, Decomposed) else (None, None) for x in X}
     if len({wavelet for wavelet, _ in kinds}) > 1:
         raise ValueError("X mixes wavelets, or pyramids and images; use one transformer for all.")
@@ -109,10 +152,26 @@ def check_images(
         images.append(_check_image(_pixels(x, n_channels, n_axes), image_name(index), n_axes))
     acquisitions = tuple(map(acquisition_of, X))
     by_name = [bool(channel_names and known.channel_names) for known in acquisitions]
-    _check_channels(images, n_channels, by_name)
+    check_channels(images, n_channels, by_name)
     depths = [n_levels for _, n_levels in kinds if n_levels is not None]
     steps = tuple(x.slice_step if isinstance(x, Acquired) else None for x in X)
-    return Batch(images, stacked, kinds.pop()[0], min(depths, default=None), acquisitions, steps)
+    return Batch(
+        images,
+        stacked=stacked or whole is not None,
+        wavelet=kinds.pop()[0],
+        n_levels=min(depths, default=None),
+        acquisitions=acquisitions,
+        slice_steps=steps,
+        labelled=tuple(x if isinstance(x, Labelled) else None for x in X),
+        whole=whole,
+    )
+
+
+def _images_first(X: Any, ndim: int) -> Any:
+    """A DataArray as a batch, along a dimension that an image does not have."""
+    if not (along := dims_of(X, "TQ" if ndim == 3 else "TQZ")):
+        raise ValueError(f"X is one image {X.dims}, but a batch is due: pass [image].")
+    return X.transpose(along[0], ...)
 
 
 def _n_axes(image: Any, name: str, ndim: int, stacks: bool) -> int:
@@ -243,7 +302,7 @@ def _check_image(image: Any, name: str, n_axes: int = 2) -> np.ndarray:
     return image if image.ndim > n_axes else image[..., None]
 
 
-def _check_channels(images: list[np.ndarray], n_fitted: int | None, by_name: list[bool]) -> None:
+def check_channels(images: list[np.ndarray], n_fitted: int | None, by_name: list[bool]) -> None:
     expected = n_fitted or images[0].shape[-1]
     for index, image in enumerate(images):
         if image.shape[-1] == expected or by_name[index]:

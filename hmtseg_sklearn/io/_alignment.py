@@ -1,6 +1,7 @@
 """Laying a mask over its image: pixel for pixel or, if both are on the map, by their places."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from .._validation.resampling import whole
 from .._validation.wording import setting
 from ..measure._ground import to_map
 from ._image import Image, is_stack
-from ._raster import Box, Raster, check_size, reading
+from ._raster import Box, Lazy, Raster, check_size, reading
 
 REMEDY = "Paint with a hard pencil, resize by nearest neighbour, and save as PNG or TIFF."
+_OPPOSITES = str.maketrans("LRAPSI", "RLPAIS")  # left, anterior, superior and their opposites
 Decode = Callable[[np.ndarray], np.ndarray]  # from a mask's values to int16, with -1 for none
 
 
@@ -71,6 +73,7 @@ def _transform_at(image: Image, window: Window) -> Any:
 
 def align(raster: Raster, like: Image) -> Callable[[Any, Decode], np.ndarray]:
     """What reads and decodes the mask under a window of the image; -1 where it does not reach."""
+    raster = _facing_as(raster, like)
     mask = raster.header
 
     def read(window: Box, decode: Decode) -> np.ndarray:
@@ -87,6 +90,7 @@ def align(raster: Raster, like: Image) -> Callable[[Any, Decode], np.ndarray]:
         raise missed(raster.path, like)
 
     def warp(window: Window, decode: Decode) -> np.ndarray:
+        # Decoding comes first. A warped file would not tell what lies beyond it from its no-data.
         from rasterio.warp import reproject
 
         result = np.full([part.stop - part.start for part in window], -1, np.int16)
@@ -99,6 +103,17 @@ def align(raster: Raster, like: Image) -> Callable[[Any, Decode], np.ndarray]:
         return result
 
     return warp
+
+
+def _facing_as(raster: Raster, like: Image) -> Raster:
+    """A mask of a body, with its axes in the order and sense of its scan's."""
+    own, wanted = (x.extras.get("directions") for x in (raster.header, like))
+    if not (own and wanted) or own == wanted:
+        return raster
+    order = [max(own.find(x), own.find(x.translate(_OPPOSITES))) for x in wanted]
+    flips = [slice(None, None, 1 if x in own else -1) for x in wanted]
+    values = raster.read(()).transpose(*order, 3)[*flips]
+    return replace(raster, values=Lazy(values.shape, values.dtype, values.__getitem__, 3))
 
 
 class MissedImage(ValueError):

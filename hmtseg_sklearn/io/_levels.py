@@ -1,6 +1,5 @@
 """Opening an image of any size for a viewer, with the reduced copies that its file holds."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,11 +10,9 @@ from weakref import finalize
 import numpy as np
 
 from . import _raster
-from ._axes import of_image
-from ._folders import is_store
 from ._image import Image
 from ._pixels import count_channels
-from ._raster import Box, Lazy, Raster, arranged, reading
+from ._raster import Box, Lazy, reading
 from ._reading import File, Reading, read_image
 
 CHUNK = 1024
@@ -57,7 +54,8 @@ def open_levels(path: File, *, axes: str | None = None) -> list[Image]:
         sample = Lazy(middle.shape, middle.dtype, middle.__getitem__, len(grid))
         n_channels = count_channels(replace(raster, values=sample))
         with reading(raster.path):
-            rasters = [raster, *_reduced(raster, axes, stack)]
+            reduced = [x for x in raster.levels() if x.shape[-1] == raster.values.shape[-1]]
+        rasters = [raster, *(replace(raster, values=values, place={}) for values in reduced)]
         images, handle = [], _Handle()
         for level in rasters:
             image = stack.enter_context(options.lazily(level, n_channels))
@@ -73,42 +71,3 @@ def open_levels(path: File, *, axes: str | None = None) -> list[Image]:
             images.append(replace(image, pixels=pixels))
         finalize(handle, stack.pop_all().close)
     return images
-
-
-def _reduced(raster: Raster, given: str | None, stack: ExitStack) -> Iterator[Raster]:
-    arrays, stored = _zarr_levels(raster) if is_store(raster.path) else _tiff_levels(raster, stack)
-    for array in arrays[1:]:
-        axes = of_image(arrays[0].shape, stored, given and given.upper())
-        values = arranged(partial(_same, array), array.shape, array.dtype, axes, raster.axes)
-        if values.shape[-1] == raster.values.shape[-1]:
-            yield replace(raster, values=values, place={})
-
-
-def _same(array: Any) -> Any:
-    return array
-
-
-def _zarr_levels(raster: Raster) -> tuple[list[Any], str]:
-    import zarr
-
-    from ._formats.zarr import axis_letters
-
-    if not (layout := raster.header.extras.get("ome")):
-        return [], ""
-    group: Any = zarr.open(raster.path, mode="r")
-    if "multiscales" not in group.attrs.get("ome", group.attrs):
-        group = group["0"]
-    levels = group.attrs.get("ome", group.attrs)["multiscales"][0]["datasets"]
-    return [group[x["path"]] for x in levels], axis_letters(x["name"] for x in layout["axes"])
-
-
-def _tiff_levels(raster: Raster, stack: ExitStack) -> tuple[list[Any], str]:
-    from ._formats.ome import open_with_its_set
-    from ._formats.tiff_pages import main_series
-    from ._formats.zarr import from_tiff
-
-    if not raster.streamed:
-        return [], ""
-    series = main_series(stack.enter_context(open_with_its_set(raster.path)))
-    upright = series.keyframe.tags.valueof("Orientation", 1) == 1
-    return list(map(from_tiff, series.levels)) if upright else [], series.axes

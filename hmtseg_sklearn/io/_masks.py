@@ -11,10 +11,12 @@ from .._validation.images import is_grey
 from .._validation.targets import MAX_CLASSES
 from .._validation.wording import setting
 from ._alignment import REMEDY, align, missed, refuse_lossy
-from ._folders import is_folder, is_shapes, masks_of_slices
+from ._extras import naming_extras
 from ._formats import open_mask
 from ._image import Image
+from ._kinds import is_folder, is_shapes
 from ._legend import Legend, merge_entries, read_notes
+from ._pairing import masks_of_slices
 from ._pixels import masked_pixels
 from ._raster import Box, Raster, reading
 
@@ -82,7 +84,8 @@ def _from_slices(folder: Path, like: Image, class_field: str) -> MaskFile:
 
 
 def _from_shapes(path: Path, like: Image | None, class_field: str) -> MaskFile:
-    from ._shapes import read_shapes  # pyogrio is an extra
+    with naming_extras():
+        from ._shapes import read_shapes
 
     if like is None:
         raise ValueError(f"{path} holds shapes, which need their image: pass like=image.")
@@ -123,6 +126,8 @@ def _decode(raster: Raster, values: np.ndarray, mask: MaskFile) -> np.ndarray:
         mask.entries = [tuple(packed >> shift & top for shift in shifts) for packed in indices]
     elif notes:
         mask.entries, mask.legend.names = list(map(notes.number, indices)), notes.names
+    elif raster.legend:
+        mask.legend = raster.legend
     if raster.palette is not None:
         colors = map(tuple, raster.palette[indices, :3].tolist())
         # The unused entries of our palettes are black, which is no colour for a new class.

@@ -14,6 +14,7 @@ from ._image import check_flat, is_stack
 from ._legend import LabelFormat, Legend
 from ._raster import Box, Lazy, plane_of
 from ._reading import File
+from ._regridding import reduced
 from ._writers import drafted, to_indices
 
 OPACITY = 0.45
@@ -59,9 +60,7 @@ def put_overlay(
         planes = [plane_of(array, index) for array in (like.pixels, indices)]
         if not streamed:
             return blend(planes[0][()], planes[1][()], form)
-        from ._streaming import reduced
-
-        return blend(reduced(planes[0], sides), reduced(planes[1], sides), form)
+        return blend(reduced(planes[0], sides)[()], reduced(planes[1], sides)[()], form)
 
     def read(window: Box) -> np.ndarray:
         plane = np.asarray(picture(*(part.start for part in window[:-2])))

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._validation.images import is_grey
 from .._validation.resampling import with_missing
+from ._kinds import PICTURES, suffix_of
 from ._raster import Raster
 
 # What a microscope draws in colour on a grey picture: a scale bar, a caption, a cursor.
@@ -44,7 +45,7 @@ def count_channels(raster: Raster) -> int:
     values = raster.read(())
     if raster.palette is not None:
         return 1 if _shows_grey(raster.palette, values[..., 0].astype(np.uint16)) else 3
-    in_tiff = raster.path.suffix.lower() in (".tif", ".tiff")
+    in_tiff = suffix_of(raster.path) not in PICTURES
     return values.shape[-1] - int(raster.has_alpha and _is_opacity(values[..., -1], in_tiff))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from .. import measure
 from .._validation.wording import setting
 from ..measure._ground import to_map
-from ._image import Image, check_flat
+from ._image import Image, check_flat, is_placed
 from ._legend import LabelFormat, Legend
 from ._reading import File
 from ._writers import drafted, to_indices
@@ -37,7 +37,7 @@ def write_polygons(
     ----------
     path : path
         A ``.gpkg`` is in the CRS of ``like``, and needs the ``geo`` extra. A ``.geojson`` is in
-        pixels, as QuPath takes it.
+        degrees if ``like`` is on a map, and otherwise in pixels, as QuPath takes it.
     labels, like, model, legend, overwrite
         As in `write_labels`.
     min_size, unit
@@ -85,7 +85,7 @@ def _trace(objects: measure.Objects) -> list[list[Rings]]:
 
 
 def put_polygons(path: Path, objects: measure.Objects, form: LabelFormat, like: Image) -> None:
-    write = _write_geopackage if path.suffix.lower() == ".gpkg" else _write_for_qupath
+    write = _write_geopackage if path.suffix.lower() == ".gpkg" else _write_geojson
     write(path, _trace(objects), objects.table, form, like)
 
 
@@ -98,7 +98,13 @@ def _write_geopackage(
     polygons = [polygon for part in parts for polygon in part]
     rings = [ring for polygon in polygons for ring in polygon]
     columns, rows = np.concatenate([np.empty((0, 2)), *rings]).T
-    points = to_map(like.transform, rows, columns) if like.transform else (columns, rows)
+    if is_placed(like) and not like.transform:
+        raise ValueError(
+            f"{like.path} has only control points, so a GeoPackage would not lie on it. Warp the "
+            "image to a map first, or write a .geojson in pixels."
+        )
+    # A GIS draws an image that has no place below the x axis.
+    points = to_map(like.transform, rows, columns) if like.transform else (columns, -rows)
     offsets = [np.cumsum([0, *map(len, items)]) for items in (rings, polygons, parts)]
     kind = shapely.GeometryType.MULTIPOLYGON
     shapes = shapely.from_ragged_array(kind, np.stack(points, axis=1), offsets)
@@ -127,8 +133,8 @@ def _write_geopackage(
         raise OSError(f"{path.name} could not be written whole. Is the disk full?")
 
 
-def _write_for_qupath(
-    path: Path, parts: list[list[Rings]], table: Any, form: LabelFormat, _: Image
+def _write_geojson(
+    path: Path, parts: list[list[Rings]], table: Any, form: LabelFormat, like: Image
 ) -> None:
     kinds = {
         index: {"name": title, "color": list(color)}
@@ -140,13 +146,32 @@ def _write_for_qupath(
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for polygons, (index, number, area, unit) in zip(parts, rows, strict=True):
-            points = [[ring.tolist() for ring in polygon] for polygon in polygons]
-            geometry = {"type": "MultiPolygon", "coordinates": points}
-            if len(points) == 1:
-                geometry = {"type": "Polygon", "coordinates": points[0]}
-            properties = {"objectType": "annotation", "classification": kinds[index]}
-            properties |= {"class": kinds[index]["name"], "object": number, "area": area}
-            properties |= {"unit": unit, "measurements": {"Object": number, f"Area {unit}": area}}
+            properties = {"class": kinds[index]["name"], "object": number, "area": area}
+            properties |= {"unit": unit}
+            if not like.transform:
+                properties |= {"objectType": "annotation", "classification": kinds[index]}
+                properties |= {"measurements": {"Object": number, f"Area {unit}": area}}
+            geometry = _geometry(polygons, like)
             feature = {"type": "Feature", "geometry": geometry, "properties": properties}
             file.write("," * (number > 1) + "\n" + json.dumps(feature, separators=(",", ":")))
         file.write("\n]}\n")
+
+
+def _geometry(polygons: list[Rings], like: Image) -> dict[str, Any]:
+    """In longitude and latitude, as GeoJSON's standard asks, if the image says where it is."""
+    from rasterio import warp
+
+    def placed(ring: np.ndarray) -> list[Any]:
+        if not like.transform:
+            return ring.tolist()
+        return np.stack(to_map(like.transform, ring[:, 1], ring[:, 0]), axis=1).tolist()
+
+    points = [list(map(placed, polygon)) for polygon in polygons]
+    geometry = {"type": "MultiPolygon", "coordinates": points}
+    if len(points) == 1:
+        geometry = {"type": "Polygon", "coordinates": points[0]}
+    if not (like.transform and like.crs):
+        return geometry
+    if not (like.crs.is_geographic or like.crs.is_projected):
+        raise ValueError("The image's CRS cannot be given in degrees. Write a .gpkg instead.")
+    return warp.transform_geom(like.crs, "OGC:CRS84", geometry)

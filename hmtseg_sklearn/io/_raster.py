@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ._extras import naming_extras
 from ._image import Image
 
 MAX_PIXELS = 2**28  # of an image that is read into memory
@@ -21,7 +22,7 @@ MAX_STREAMED_PIXELS = 2**36
 MAX_PLANES = 2**22  # of a stack; readers make a list of them from the header alone
 NOTES_KEY = "hmtseg"
 Box = tuple[slice, ...]  # a window of an image or of a stack
-_DEFAULT_NAME = re.compile(r"((band|channel|layer)[\s_:]*)[\d:]*", re.IGNORECASE)
+_DEFAULT_NAME = re.compile(r"((band|channel|layer|lyr)[\s_:.]*)[\d:]*", re.IGNORECASE)
 
 
 @dataclass
@@ -82,6 +83,10 @@ class Raster:
     notes: str = ""  # what we wrote beside a label image
     channel_names: Sequence[Any] = ()
     place: dict[str, Any] = field(default_factory=dict)  # the fields of an `Image` that say where
+    legend: Any = None  # the `Legend` that another program gave a label image
+    levels: Callable[[], list[Lazy]] = list  # opens the reduced copies of ``values`` in the file
+    files: list[Path] = field(default_factory=list)  # all that it is read from, sidecars too
+    is_part: bool = False  # of a file that holds several images
 
     @property
     def header(self) -> Image:
@@ -108,7 +113,10 @@ class Raster:
     def names(self, n_channels: int) -> list[str] | None:
         """The channels' names, if they all have one of their own that a program did not make up."""
         names = [str(name or "").strip() for name in self.channel_names[:n_channels]]
-        real = {name.casefold() for name in names if name and not _DEFAULT_NAME.fullmatch(name)}
+        # R's terra and others name the bands after their file.
+        own = {name.casefold() for name in names if name and not _DEFAULT_NAME.fullmatch(name)}
+        stem = self.path.stem.casefold()
+        real = [name for name in own if stem not in (name, re.sub(r"[_.]\d+$", "", name))]
         return names if len(real) == n_channels else None
 
 
@@ -120,7 +128,8 @@ class Refused(ValueError):
 def reading(path: Path, kind: str = "an image") -> Iterator[None]:
     """Name the file in any failure: decoders raise all kinds of errors on damaged data."""
     try:
-        yield
+        with naming_extras():
+            yield
     except Refused as error:
         raise ValueError(f"{path} {error}") from error
     except (ModuleNotFoundError, MemoryError):

@@ -16,9 +16,9 @@ from .._validation.resampling import with_missing
 from .._validation.wording import setting
 from .._validation.wrappers import split_model
 from ._axes import check_axes, of_image
-from ._folders import is_folder
 from ._formats import open_raster
 from ._image import Image
+from ._kinds import is_folder
 from ._pixels import as_pixels, count_channels, masked_pixels
 from ._raster import Box, Lazy, Raster, check_size, reading
 from ._regions import open_region
@@ -35,6 +35,7 @@ class Reading:
     pixel_size: Any = None
     axes: str | None = None
     slice_step: float | None = None
+    part: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.nodata == self.nodata:  # NaN is missing anyway
@@ -48,7 +49,7 @@ class Reading:
         if given and is_folder(Path(path)):  # whose slices say themselves where their channels are
             given = given.replace("C", "")
         naming = partial(of_image, given=given, n_channels=n_channels)
-        return open_raster(Path(path), naming, glance)
+        return open_raster(Path(path), naming, glance, self.part)
 
     def header(self, raster: Raster) -> Image:
         header = raster.header
@@ -129,6 +130,7 @@ def read_image(
     pixel_size: Any = None,
     axes: str | None = None,
     slice_step: float | None = None,
+    part: str | int | None = None,
     model: Any = None,
 ) -> Image:
     """Read an image or a stack as a viewer shows it, with its pixel size, channel names and place.
@@ -136,8 +138,9 @@ def read_image(
     Parameters
     ----------
     path : path
-        A PNG, JPEG, JPEG 2000, BMP, GIF, WebP, PGM, PPM, TIFF or GeoTIFF file, a Zarr store, or a
-        folder of numbered slices.
+        A picture, such as a PNG or a TIFF; a map in GeoTIFF, ENVI, IMG, VRT or netCDF; a Zarr
+        store; or a folder of slices. CZI, ND2, LIF, MRC, NIfTI and DICOM need the ``microscopy``
+        extra.
     nodata : float, optional
         Pixels that store this value in every channel are missing, besides those that the file
         declares.
@@ -151,6 +154,9 @@ def read_image(
         file says. T is time and C channels. A file that says nothing needs it.
     slice_step : float, optional
         In metres, between the slices of a volume, in place of what the file says.
+    part : str or int, optional
+        Which of several images in the file: a scene's or position's name, or its number from 0. Of
+        netCDF, the variables to take as channels, with commas between. ``FILE/PART`` is the same.
     model : fitted segmenter, optional
         Its channels settle whether a band that is marked as alpha is data, and whether a palette
         of greys is one channel or three.
@@ -161,7 +167,7 @@ def read_image(
         Its ``pixels`` are ``(H, W)`` or ``(H, W, C)``, and masked if some are missing. A stack's
         have its time and depth before those, as its ``axes`` say.
     """
-    options = Reading(nodata, region, pixel_size, axes, slice_step)
+    options = Reading(nodata, region, pixel_size, axes, slice_step, part)
     n_channels = None if model is None else split_model(model)[1].n_channels_
     raster = options.decoded(path, n_channels)
     return options.image(raster, n_channels or count_channels(raster))
@@ -175,13 +181,14 @@ def read_images(
     pixel_size: Any = None,
     axes: str | None = None,
     slice_step: float | None = None,
+    part: str | int | None = None,
 ) -> list[Image]:
     """Read images to train on, with the same channels where their files differ only in form.
 
     Parameters
     ----------
     paths : iterable of paths
-    nodata, region, pixel_size, axes, slice_step
+    nodata, region, pixel_size, axes, slice_step, part
         As in `read_image`.
 
     Returns
@@ -189,7 +196,7 @@ def read_images(
     list of Image
         A grey picture that is saved as RGB is grey, if another of the images is.
     """
-    options = Reading(nodata, region, pixel_size, axes, slice_step)
+    options = Reading(nodata, region, pixel_size, axes, slice_step, part)
     rasters = list(map(options.decoded, paths))
     counts = [(raster.palette is not None, count_channels(raster)) for raster in rasters]
     # A palette of greys serves as grey or as RGB, so it has no say.

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from ._alignment import align, refuse_lossy
-from ._folders import is_shapes, region_of
+from ._extras import naming_extras
 from ._formats import open_mask
 from ._image import Image
+from ._kinds import is_shapes
+from ._pairing import region_of
 from ._pixels import masked_pixels
 from ._raster import Box, Raster
 
@@ -26,7 +28,8 @@ def open_region(region: Any, like: Image) -> Iterator[Callable[[Any], np.ndarray
         return
     path = region_of(like.path, Path(region))
     if is_shapes(path):
-        from ._shapes import read_shapes
+        with naming_extras():
+            from ._shapes import read_shapes
 
         shapes = read_shapes(path, like, class_field=None)
         yield lambda window: shapes.burn(window) < 0

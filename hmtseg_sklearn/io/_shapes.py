@@ -36,9 +36,8 @@ class Shapes:
     places: np.ndarray  # of each one's class among the entries
     entries: list[Any]  # the classes: all numbers or all names
     colors: dict[Any, Color]
-    planes: (
-        np.ndarray
-    )  # each one's index along the axes before the rows; none if it holds throughout
+    # Each one's index along the axes before the rows; none if it holds throughout.
+    planes: np.ndarray
 
     def __post_init__(self) -> None:
         self.tree = shapely.STRtree(self.geometries)
@@ -126,8 +125,10 @@ def read_shapes(path: Path, like: Image, class_field: str | None) -> Shapes:
 
 
 def _planes(layers: list[Layer], like: Image, is_region: bool) -> np.ndarray:
-    """As `Shapes.planes`. QuPath alone says which slice and frame a shape was drawn on."""
-    planes = np.concatenate([layer.planes for layer in layers])
+    """As `Shapes.planes`. QuPath and ImageJ say which slice and frame a shape was drawn on."""
+    planes = np.concatenate(
+        [np.zeros((len(x.shapes), 2), int) if x.planes is None else x.planes for x in layers]
+    )
     n_planes = len(np.unique(planes, axis=0))
     if n_planes == 1 and (is_region or not is_stack(like)):
         return planes[:, :0]
@@ -136,10 +137,10 @@ def _planes(layers: list[Layer], like: Image, is_region: bool) -> np.ndarray:
             f"has shapes on {n_planes} slices or frames, but {name_of(like)} is a single image. "
             "Use the stack that they were drawn on, or export those of one plane."
         )
-    if not all(layer.for_qupath for layer in layers):
+    if any(layer.planes is None for layer in layers):
         raise Refused(
             f"holds shapes, which cannot label the stack {name_of(like)}, since they do not name "
-            "their slices as QuPath's do. Save the labels as a stack of its shape."
+            "their slices as QuPath's and ImageJ's can. Save the labels as a stack of its shape."
         )
     sides = like.grid_shape[:-2]
     # QuPath may take for slices what the user calls frames, or the reverse.
@@ -215,11 +216,11 @@ def _seems_in_degrees(layer: Layer) -> bool:
 
 
 def _is_in_pixels(layer: Layer, like: Image) -> bool:
-    """Whether shapes are QuPath's, and not a map's whose fields only look like that."""
+    """Whether shapes are ImageJ's or QuPath's, and not a map's whose fields only look like that."""
     if layer.for_qupath and like.crs and like.transform and _seems_in_degrees(layer):
         on_map = shapely.box(*footprint(like, whole(like.shape), CRS.from_user_input(layer.crs)))
         return not shapely.intersects(on_map, shapely.envelope(layer.shapes)).any()
-    return layer.for_qupath
+    return layer.for_qupath or layer.by_imagej
 
 
 def _in_pixels(layer: Layer, like: Image) -> np.ndarray:

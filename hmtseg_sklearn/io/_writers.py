@@ -10,8 +10,10 @@ import numpy as np
 from .._colors import Color
 from .._validation.wording import setting
 from ..measure._codes import check_labels, encode
-from ._folders import TIFFS, check_outputs, written_whole
+from ._extras import naming_extras
+from ._folders import check_outputs, written_whole
 from ._image import Image, as_like, is_placed, is_stack
+from ._kinds import TIFFS
 from ._legend import LabelFormat, Legend
 from ._reading import File
 
@@ -136,7 +138,7 @@ def drafted(
     if path.suffix.lower() not in suffixes:
         raise ValueError(f"The output must end in {' or '.join(suffixes)}; got {path}.")
     check_outputs([path], [like.path] if like and like.path else [], overwrite)
-    with written_whole(path) as draft:
+    with naming_extras(), written_whole(path) as draft:
         yield draft
 
 

@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, HaarTransformer, _persistence, metrics
 from hmtseg_sklearn._cli import main, tuning
+from hmtseg_sklearn.batch import _outputs
 from hmtseg_sklearn.datasets import load_textures
-from hmtseg_sklearn.io import _job
 from tests.files import read_table, save
 
 posix_names = pytest.mark.skipif(sys.platform == "win32", reason="Windows forbids < in a name")
@@ -195,7 +195,7 @@ def test_a_write_that_fails_halfway_keeps_the_earlier_file(hmtseg, refused, scen
     save("a.png", scene.image)
     command = ("predict", scene.model, "a.png", "-o", "out", "--overwrite", "--probabilities")
     hmtseg(*command)
-    monkeypatch.setattr(_job, "put_labels", fill_disk)
+    monkeypatch.setattr(_outputs, "put_labels", fill_disk)
     assert "No space" in refused(*command)
 
 
@@ -240,5 +240,5 @@ def test_the_demo_runs_without_extras(tmp_path):
 def test_streaming_without_the_extra_says_what_to_install(refused, scene, monkeypatch):
     zarr.create_array("a.zarr", data=scene.image)
     monkeypatch.setitem(sys.modules, "dask", None)
-    monkeypatch.delitem(sys.modules, "hmtseg_sklearn.io._streaming", raising=False)
+    monkeypatch.delitem(sys.modules, "hmtseg_sklearn.batch._streaming", raising=False)
     assert '".[dask]"' in refused("predict", scene.model, "a.zarr", "-o", "out")

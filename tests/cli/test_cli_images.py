@@ -90,7 +90,7 @@ def test_every_way_to_save_a_grey_image_gives_pythons_labels(hmtseg, scene):
     for junk in (".DS_Store", "Thumbs.db", "notes.txt", "._rgba.png"):
         Path("in", junk).write_text("not an image")
     hmtseg("predict", scene.model, "in", "-o", "out", "--jobs", 1)
-    assert sorted(path.stem for path in Path("out").iterdir()) == sorted([*stems, "images"])
+    assert sorted(path.stem for path in Path("out").iterdir()) == sorted([*stems, "images", "run"])
     for stem in stems:
         assert_array_equal(Image.open(f"out/{stem}.png"), scene.labels, stem)
 
@@ -209,6 +209,7 @@ def test_a_corrupt_file_is_named_and_the_rest_is_done(refused, scene, name, n_by
         "a.png",
         "c.png",
         "images.csv",
+        "run.json",
         "shares.csv",
     ]
 

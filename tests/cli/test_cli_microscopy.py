@@ -91,8 +91,9 @@ def test_dots_per_inch_are_no_pixel_size(scene):
 def test_a_pixel_size_can_be_given(hmtseg, refused, scene):
     Image.fromarray(scene.image).save("a.png")
     command = ("predict", scene.model, "a.png", "-o", "out", "--shares", "--unit", "mm")
-    assert "--pixel-size" in refused(*command)
-    hmtseg(*command, "--pixel-size", "100µm")
+    assert "--pixel-size" in refused(*command, partly=True)
+    hmtseg(*command, "--pixel-size", "100µm", "--resume")
+    assert not Path("out/a.png").exists()
     assert sum(float(x["area"]) for x in read_table("out/shares.csv")) == pytest.approx(9.6 * 12)
     assert io.read_image("out/a.tif").pixel_size == pytest.approx((1e-4, 1e-4))
 

@@ -101,5 +101,7 @@ def test_a_frame_that_fails_is_named_and_leaves_nothing(refused, scene):
     frames[2] *= 257
     fiji_stack("a.tif", frames, "TYX")
     assert "a.tif[2]" in refused("predict", scene.model, "a.tif", "-o", "out", "--shares")
-    assert "single images" in refused("predict", scene.model, "a.tif", "-o", "out", "--polygons")
+    fiji_stack("b.tif", frames[:2], "TYX")
+    command = "predict", scene.model, "b.tif", "-o", "out", "--polygons"
+    assert "single images" in refused(*command, partly=True)
     assert "is a stack" in refused("contours", "a.tif", "-o", "a.svg")

@@ -210,4 +210,6 @@ def test_without_the_extra_the_error_says_what_to_install(refused, scene, monkey
     monkeypatch.setitem(sys.modules, "shapely", None)
     monkeypatch.delitem(sys.modules, "hmtseg_sklearn.io._shapes", raising=False)
     assert '".[geo]"' in refused(*FIT, "a.geojson")
-    assert '".[geo]"' in refused("predict", scene.model, "a.tif", "-o", "out", "--polygons")
+    assert '".[geo]"' in refused(
+        "predict", scene.model, "a.tif", "-o", "out", "--polygons", partly=True
+    )

@@ -12,8 +12,9 @@ from sklearn.utils import Bunch
 
 from hmtseg_sklearn import io, metrics
 from hmtseg_sklearn._cli import main
+from hmtseg_sklearn.batch import _streaming
 from hmtseg_sklearn.datasets import make_scribbles
-from hmtseg_sklearn.io import _raster, _streaming
+from hmtseg_sklearn.io import _raster
 from tests.files import fiji_stack, ome_zarr, read_table, save
 
 pytestmark = pytest.mark.usefixtures("hmtseg")

@@ -85,6 +85,8 @@ def test_python_the_command_and_a_run_all_give_the_labels_that_were_shown(projec
     batch.run_folder(
         project.finished(), images, tmp_path / "run", project.known(), outputs="shares"
     )
+    for folder in ("run", "command"):  # the record of a run says how it was started
+        (tmp_path / folder / "run.json").unlink()
     assert files_in(tmp_path / "run") == files_in(tmp_path / "command")
 
 

@@ -3,33 +3,67 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from importlib import import_module
 from math import prod
 from pathlib import Path
+from typing import Any
 
 from .._axes import Naming, of_image, of_mask
-from .._folders import is_folder, is_store
 from .._image import Image
+from .._kinds import is_folder, is_store, kind_of, suffix_of
+from .._paths import check_exists, file_of
 from .._raster import Raster, check_planes, check_size, reading
+from .request import Request, SeveralImages
+from .slices import open_slices
 
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_JPEG_2000_STARTS = (b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51")  # JP2, and a bare codestream
-_START_BYTES = 2**16  # enough for a PGM's header, with its comments
+# For each kind of file, the module whose `open_file` reads it. Each is imported on first use.
+_READERS = {
+    **dict.fromkeys(["PNG", "JPEG", "BMP", "GIF", "WEBP", "PNM"], "pillow"),
+    **dict.fromkeys(["JP2OpenJPEG", "ENVI", "HFA", "AAIGrid", "netCDF", "VRT"], "gdal"),
+    "GTiff": "tiff",
+    "Zarr": "zarr",
+    "CZI": "microscopy.czi",
+    "ND2": "microscopy.nd2",
+    "LIF": "microscopy.lif",
+    "MRC": "microscopy.mrc",
+    "NIfTI": "microscopy.nifti",
+    "DICOM": "microscopy.dicom",
+}
+_COLLECTIONS = (".czi", ".nd2", ".lif")
 
 
 @contextmanager
-def open_raster(path: Path, naming: Naming = of_mask, glance: bool = False) -> Iterator[Raster]:
+def open_raster(
+    path: Path, naming: Naming = of_mask, glance: bool = False, part: Any = None
+) -> Iterator[Raster]:
     """Read a file's header, and keep it open for its values.
 
     A PNG may keep part of its header after its pixels. A ``glance`` does not decode them for it.
     """
-    if not path.exists():
-        raise ValueError(f"{path} does not exist.")
+    check_exists(path)
+    file = file_of(path)
     with ExitStack() as stack:
-        with reading(path):
-            raster = _open(path, naming, stack, glance)
+        with reading(file):
+            if is_folder(file):
+                raster = open_slices(file, naming, partial(open_raster, naming=of_image, part=part))
+            else:
+                raster = _open(file, part if file == path else path.name, naming, stack, glance)
+                raster.files.insert(0, file)
+            if file != path and not raster.is_part:
+                raise ValueError(f"it holds one image, and no part called {path.name}")
+            raster.path = path
             check_planes(prod(raster.values.shape[:-3]))
             check_size(raster.frame_shape, raster.streamed)
         yield raster
+
+
+def _open(file: Path, part: Any, naming: Naming, stack: ExitStack, glance: bool) -> Raster:
+    if not (kind := "Zarr" if is_store(file) else kind_of(file)):
+        raise ValueError("its format is unknown")
+    request = Request(file, kind, part, naming, stack, glance)
+    raster = import_module(f".{_READERS[kind]}", __name__).open_file(request)
+    raster.is_part = request.has_chosen
+    return raster
 
 
 @contextmanager
@@ -40,25 +74,16 @@ def open_mask(path: Path, like: Image | None) -> Iterator[Raster]:
         yield raster
 
 
-def _open(path: Path, naming: Naming, stack: ExitStack, glance: bool) -> Raster:
-    if is_folder(path):
-        from .slices import open_slices
+def parts_of(path: Path) -> list[Path]:
+    """The scenes, positions or fields of a file that has several, which are all to be read.
 
-        return open_slices(path, naming, partial(open_raster, naming=of_image))
-    if is_store(path):
-        from .zarr import open_store
-
-        return open_store(path, naming)
-    with path.open("rb") as file:
-        start = file.read(_START_BYTES)
-    if start[:4] in _TIFF_STARTS:
-        from .tiff import open_tiff
-
-        return open_tiff(path, naming, stack)
-    if start.startswith(_JPEG_2000_STARTS):
-        from .gdal import open_jpeg_2000
-
-        return open_jpeg_2000(path)
-    from .pillow import open_picture
-
-    return open_picture(path, start, stack, glance)
+    The pages of a plain TIFF are not such, since one may be a mere picture of another.
+    """
+    if suffix_of(path) in _COLLECTIONS or path.stem.lower().endswith(".ome") or is_store(path):
+        try:
+            with open_raster(path, glance=True):
+                pass
+        except (ValueError, OSError, ModuleNotFoundError) as error:  # reported when it is read
+            if isinstance(error.__cause__, SeveralImages):
+                return [path / part for part in error.__cause__.parts]
+    return []

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._raster import Raster
+
 _METRES = {
     **dict.fromkeys(["Å", "Å", "å", "angstrom"], 1e-10),
     **dict.fromkeys(["pm", "picometer"], 1e-12),
@@ -36,6 +38,15 @@ class Size(NamedTuple):
     doubt: str = ""
 
 
+def calibrate(raster: Raster, size: Size, depth: Any = None, seconds: Any = None) -> None:
+    """Give a raster its pixel size and, if it has them, the steps between slices and frames."""
+    raster.place["pixel_size"], raster.size_doubt = size
+    if "Z" in raster.axes and depth:
+        raster.place["slice_step"] = positive(abs(float(depth)))
+    if "T" in raster.axes and seconds and positive(seconds):
+        raster.place["extras"] = {"frame_step": float(seconds)}
+
+
 def first_size(*sizes: Size) -> Size:
     """The first that is known or, failing that, the first doubt."""
     return max(sizes, key=lambda size: (bool(size.metres), bool(size.doubt)))
@@ -53,6 +64,14 @@ def in_metres(length: Any, unit: Any) -> float:
         return float(length) * _METRES.get(_unit_name(unit), np.nan)
     except (TypeError, ValueError):
         return np.nan
+
+
+def in_seconds(time: Any, unit: Any) -> float:
+    """0 if the unit is not one of time."""
+    try:
+        return float(time) * _SECONDS.get(unit, 0)
+    except ValueError:
+        return 0.0
 
 
 def positive(value: float) -> float | None:
@@ -144,7 +163,4 @@ def frame_step(pixels: Any, fiji: dict[str, Any]) -> float | None:
     """Seconds between frames, likewise."""
     found = fiji if pixels is None else pixels
     keys = ("finterval", "tunit") if pixels is None else ("TimeIncrement", "TimeIncrementUnit")
-    try:
-        return positive(float(found.get(keys[0], 0)) * _SECONDS.get(found.get(keys[1], "s"), 0))
-    except ValueError:
-        return None
+    return positive(in_seconds(found.get(keys[0], 0), found.get(keys[1], "s")))

@@ -24,6 +24,7 @@ Sides = tuple[int, int]  # an image's width and height
 class Declared(NamedTuple):
     size: Size = Size()
     bar_rows: int = 0
+    files: tuple[Path, ...] = ()  # the sidecar that says so
 
 
 def in_tiff(tiff: Any, page: Any, path: Path) -> Declared:
@@ -62,16 +63,22 @@ def beside(path: Path, sides: Sides) -> Declared:
             continue
         with sidecar.open("rb") as file:
             text = _text(file.read(MAX_SIDECAR_BYTES))
-        if "[SemImageFile]" in text:
-            size = _square(_value("PixelSize", text), "nm")
-            return _of_scan(size, _value("DataSize", text), sides, name)
-        if "$CM_" in text:
-            return _of_scan(_jeol_sem(text), _find(r"\$CM_FULL_SIZE (.*)", text), sides, name)
-        if "PixelSizeX=" in text:
-            # This file outlives any cropping, and a picture that is square has lost its bar.
-            found = _tescan(text, sides)
-            return Declared(found.size) if sides[0] == sides[1] else found
+        if declared := _in_sidecar(text, sides, name):
+            return declared._replace(files=(sidecar,))
     return Declared()
+
+
+def _in_sidecar(text: str, sides: Sides, name: str) -> Declared | None:
+    if "[SemImageFile]" in text:
+        size = _square(_value("PixelSize", text), "nm")
+        return _of_scan(size, _value("DataSize", text), sides, name)
+    if "$CM_" in text:
+        return _of_scan(_jeol_sem(text), _find(r"\$CM_FULL_SIZE (.*)", text), sides, name)
+    if "PixelSizeX=" in text:
+        # This file outlives any cropping, and a picture that is square has lost its bar.
+        found = _tescan(text, sides)
+        return Declared(found.size) if sides[0] == sides[1] else found
+    return None
 
 
 def _text(content: bytes) -> str:

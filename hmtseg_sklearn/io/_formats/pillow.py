@@ -2,10 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -18,42 +15,22 @@ from PIL.PpmImagePlugin import PpmImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from .._image import is_placed
+from .._kinds import start_of
 from .._legend import LabelFormat
 from .._raster import NOTES_KEY, Lazy, Raster, Refused, arranged, check_size, turned
-from . import gdal, instruments
+from . import calibration, gdal, instruments
+from .request import Request, once
 
-# By the name of GDAL's driver: how a file begins, and Pillow's class for it. `Image.open` would
-# choose too, but its limit on size is lower than ours and is the whole process's.
-_FORMATS = {
-    "PNG": (rb"\x89PNG\r\n\x1a\n", PngImageFile),
-    "JPEG": (rb"\xff\xd8\xff", JpegImageFile),
-    "BMP": (rb"BM", BmpImageFile),
-    "GIF": (rb"GIF8[79]a", GifImageFile),
-    "WEBP": (rb"RIFF....WEBP", WebPImageFile),
-    "PNM": (rb"P[1-6f]", PpmImageFile),
+# `Image.open` would choose too, but its limit on size is below ours, and the whole process's.
+_CLASSES: dict[str, Any] = {
+    "PNG": PngImageFile,
+    "JPEG": JpegImageFile,
+    "BMP": BmpImageFile,
+    "GIF": GifImageFile,
+    "WEBP": WebPImageFile,
+    "PNM": PpmImageFile,
 }
 _OTHER_COLOR_SPACES = ("CMYK", "YCbCr", "LAB")
-
-
-def once(load: Callable[[], Any]) -> Callable[[], Any]:
-    """Decode on first use, and only once, whichever threads ask."""
-    lock = Lock()
-    loaded: list[Any] = []
-
-    def get() -> Any:
-        with lock:
-            if not loaded:
-                loaded.append(load())
-        return loaded[0]
-
-    return get
-
-
-def _identify(start: bytes) -> str:
-    for kind, (signature, _) in _FORMATS.items():
-        if re.match(signature, start, re.DOTALL):
-            return kind
-    raise ValueError("its format is unknown")
 
 
 def decoded(picture: Any) -> Lazy:
@@ -69,9 +46,9 @@ def decoded(picture: Any) -> Lazy:
     return arranged(once(load), shape, np.dtype(layout.typestr), "YXS")
 
 
-def open_picture(path: Path, start: bytes, stack: ExitStack, glance: bool) -> Raster:
-    kind = _identify(start)
-    picture = _FORMATS[kind][1](stack.enter_context(path.open("rb")))
+def open_file(request: Request) -> Raster:
+    path, kind, glance, start = request.path, request.kind, request.glance, start_of(request.path)
+    picture = _CLASSES[kind](request.stack.enter_context(path.open("rb")))
     check_size((picture.height, picture.width, 1), streamed=False)
     if (n_frames := getattr(picture, "n_frames", 1)) > 1:
         raise Refused(f"is an animation of {n_frames} pages. Save it as a TIFF stack.")
@@ -84,8 +61,9 @@ def open_picture(path: Path, start: bytes, stack: ExitStack, glance: bool) -> Ra
     elif kind == "PNM" and start[:2] in (b"P5", b"P6"):
         stored = _top_value(start) != (65535 if picture.mode == "I" else 255)
     orientation = 1 if glance else picture.getexif().get(ExifTags.Base.Orientation, 1)
-    (size, raster.size_doubt), raster.bar_rows = instruments.beside(path, picture.size)
-    raster.place = {"pixel_size": size}
+    declared = instruments.beside(path, picture.size)
+    calibration.calibrate(raster, declared.size)
+    raster.bar_rows, raster.files = declared.bar_rows, list(declared.files)
     raster.notes = picture.info.get(NOTES_KEY, "")
     if picture.mode == "P" and not glance:
         picture.apply_transparency()

@@ -1,6 +1,5 @@
 """Reading a TIFF: what its values mean, and which library decodes it."""
 
-from contextlib import ExitStack
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -10,24 +9,23 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from .. import _raster
-from .._axes import Naming, grid_axes
 from .._image import is_placed
-from .._raster import NOTES_KEY, Raster, Refused, arranged, check_size, turned
+from .._raster import NOTES_KEY, Lazy, Raster, Refused, check_size, turned
 from . import calibration, gdal, instruments, ome
-from .pillow import decoded, once
+from .pillow import decoded
+from .request import Request
 from .tiff_pages import Pages, check_complete, lost_tags, main_series
 
 # Pixel scale, tie points, transformation, geokeys, GDAL's metadata and no-data, and RPCs.
 GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 
 
-def open_tiff(path: Path, naming: Naming, stack: ExitStack) -> Raster:
+def open_file(request: Request) -> Raster:
+    path, stack = request.path, request.stack
     tiff = stack.enter_context(ome.open_with_its_set(path))
-    series = main_series(tiff)
+    series = main_series(tiff, request)
     page = series.keyframe
     check_complete(tiff, series)
-    axes = naming(series.shape, series.axes)
-    grid = grid_axes(series.shape, axes)
     streamed = page.is_tiled and page.imagelength * page.imagewidth > _raster.STREAM_PIXELS
 
     def load() -> Any:
@@ -38,13 +36,13 @@ def open_tiff(path: Path, naming: Naming, stack: ExitStack) -> Raster:
         in_pages = series.ndim > page.ndim and series.shape[-page.ndim :] == page.shape
         return Pages(tiff, series) if "T" in grid and in_pages else series.asarray()
 
-    values = arranged(once(load), series.shape, series.dtype, axes, grid)
-    raster = Raster(path, values, streamed, grid)
+    raster = request.raster(load, series.shape, series.dtype, series.axes)
+    grid, raster.streamed = raster.axes, streamed
     check_size(raster.frame_shape, streamed)
     if len(page.dataoffsets) < prod(page.chunked):
         raise ValueError("its header claims more pixels than it holds")
     raster.has_alpha = bool(page.extrasamples) and page.extrasamples[-1] > 0
-    raster.has_alpha &= values.shape[-1] > 1  # the user may name the samples as slices
+    raster.has_alpha &= raster.values.shape[-1] > 1  # the user may name the samples as slices
     raster.lossy = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
     ours = page.description.startswith(f'{{"{NOTES_KEY}"')
     raster.notes = page.description if ours else str(page.tags.valueof("PageName", ""))
@@ -75,9 +73,17 @@ def open_tiff(path: Path, naming: Naming, stack: ExitStack) -> Raster:
 
             raster.values = decoded(TiffImageFile(stack.enter_context(path.open("rb"))))
             raster.has_alpha, orientation = False, 1  # Pillow turns a TIFF itself
+    if streamed and orientation == 1:
+        raster.levels = lambda: _levels(request, series)
     if not is_placed(raster.header):
         raster.values = turned(raster.values, orientation)
     return raster
+
+
+def _levels(request: Request, series: Any) -> list[Lazy]:
+    from .zarr import from_tiff
+
+    return request.levels(list(map(from_tiff, series.levels)), series.axes)
 
 
 def _calibrate(raster: Raster, tiff: tifffile.TiffFile, series: Any) -> None:
@@ -94,12 +100,10 @@ def _calibrate(raster: Raster, tiff: tifffile.TiffFile, series: Any) -> None:
         calibration.Size() if found.size.doubt else calibration.resolution_size(page),
         instruments.unread(page),
     )
-    raster.place = {"pixel_size": size.metres}
-    raster.size_doubt, raster.bar_rows = size.doubt, found.bar_rows
-    if "Z" in raster.axes:
-        raster.place["slice_step"] = calibration.slice_step(pixels, fiji)
-    if "T" in raster.axes and (seconds := calibration.frame_step(pixels, fiji)):
-        raster.place["extras"] = {"frame_step": seconds}
+    steps = calibration.slice_step(pixels, fiji), calibration.frame_step(pixels, fiji)
+    calibration.calibrate(raster, size, *steps)
+    raster.bar_rows = found.bar_rows
+    raster.files = [*found.files, *(sorted(ome.other_files(raster.path)) if tiff.is_ome else [])]
     if pixels is not None:  # Fiji's labels are left out: they tend to hold the name of the file
         raster.channel_names = [x.get("Name") for x in pixels.iterfind("{*}Channel")]
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from .._raster import Box, Refused
+from .._raster import Box
+from .request import Request
 
 THUMBNAIL_SIDE = 256
 THUMBNAIL_RATIO = 4
@@ -29,7 +30,7 @@ def _is_thumbnail(series: Any, main: Any) -> bool:
     return len(series.pages) == 1 and min(down, across) >= THUMBNAIL_RATIO and alike
 
 
-def main_series(tiff: tifffile.TiffFile) -> Any:
+def main_series(tiff: tifffile.TiffFile, request: Request) -> Any:
     if not tiff.pages:
         raise ValueError("it has no pages; it may be cut short")
     images = [series for series in tiff.series if not series.keyframe.is_mask]
@@ -48,7 +49,8 @@ def main_series(tiff: tifffile.TiffFile) -> Any:
         return tifffile.TiffPageSeries(
             pages, (len(pages), *page.shape), page.dtype, f"I{page.axes}"
         )
-    raise Refused(f"holds {len(others) + 1} kinds of pages; save each as a file of its own.")
+    names = [x.name if tiff.is_ome else "" for x in kept]
+    return kept[request.choose(names, [f"pages of {x.shape}, {x.dtype}" for x in kept])]
 
 
 def check_complete(tiff: tifffile.TiffFile, series: Any) -> None:

@@ -4,22 +4,23 @@ import base64
 import struct
 from dataclasses import replace
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 from zarr.storage import WrapperStore
 
+from ..._validation.dimensions import axis_letters
 from ..._validation.resampling import with_missing
 from .. import _raster
-from .._axes import Naming, grid_axes
-from .._raster import NOTES_KEY, Raster, Refused, arranged
-from .calibration import calibrated, in_metres, positive
+from .._legend import Legend
+from .._raster import NOTES_KEY, Raster, Refused
+from .calibration import calibrate, calibrated, in_metres
+from .request import Request
 
-_AXES = {"y": "Y", "x": "X", "c": "C", "channel": "C", "band": "C", "lat": "Y", "lon": "X"}
-_AXES |= {"z": "Z", "t": "T", "time": "T"}
 _TYPES = {"t": "time", "c": "channel"}
+_NAME_KEYS = ("class", "name", "label-name", "label")  # the standard leaves the key open
+_LETTERS = {"time": "T", "channel": "C"}
 
 
 class _TileStore(WrapperStore):
@@ -37,40 +38,70 @@ def from_tiff(series: Any) -> zarr.Array:
     return zarr.open_array(_TileStore(series.aszarr(level=0)), mode="r")
 
 
-def axis_letters(names: Any) -> str:
-    return "".join(_AXES.get(str(name).lower(), "Q") for name in names)
+def ome_letters(axes: list[dict[str, Any]]) -> str:
+    """By the axes' names or, where those are not the usual ones, by their types."""
+    letters = [_LETTERS.get(axis.get("type", "")) or axis_letters([axis["name"]]) for axis in axes]
+    spatial = [place for place, axis in enumerate(axes) if axis.get("type") == "space"]
+    if not {"Y", "X"} <= set(letters) and len(spatial) in (2, 3):
+        for place, letter in zip(spatial[::-1], "XYZ", strict=False):
+            letters[place] = letter
+    return "".join(letters)
 
 
-def _open_axes(path: Path, array: Any, names: Any, naming: Naming) -> tuple[Raster, bool]:
-    """A raster, and whether its axes are those that ``names`` give."""
-    stored = axis_letters(names)
+def _with_rows_and_columns(stored: str, array: Any) -> str:
+    """Letters for all of an array's axes, however few its file names."""
     if array.ndim < 2 or 0 in array.shape:
         raise Refused(f"has shape {array.shape}, but an image has rows and columns.")
-    named = {"Y", "X"} <= set(stored)
-    if not named and stored.endswith("C"):
-        stored = f"{stored[:-3]}YXC"
-    elif not named:
-        stored = f"{stored[:-2] or 'Q' * (array.ndim - 2)}YX"
-    axes = naming(array.shape, stored)
-    grid = grid_axes(array.shape, axes)
-    values = arranged(lambda: array, array.shape, array.dtype, axes, grid)
-    raster = Raster(path, values, axes=grid)
+    if {"Y", "X"} <= set(stored):
+        return stored
+    if stored.endswith("C"):
+        return f"{stored[:-3]}YXC"
+    return f"{stored[:-2] or 'Q' * (array.ndim - 2)}YX"
+
+
+def _raster_of(request: Request, array: Any, stored: str) -> Raster:
+    stored = _with_rows_and_columns(stored, array)
+    raster = request.raster(lambda: array, array.shape, array.dtype, stored)
     # A stack's frames are read whole if they are small, and can then keep known labels.
-    raster.streamed = grid == "YX" or prod(raster.frame_shape) > _raster.STREAM_PIXELS
-    return raster, named and all(stored.find(axis) == axes.index(axis) for axis in grid)
+    raster.streamed = raster.axes == "YX" or prod(raster.frame_shape) > _raster.STREAM_PIXELS
+    return raster
 
 
-def open_store(path: Path, naming: Naming) -> Raster:
-    store: Any = zarr.open(path, mode="r")
-    raster = (_open_ome if isinstance(store, zarr.Group) else _open_array)(path, store, naming)
+def open_file(request: Request) -> Raster:
+    store: Any = zarr.open(request.path, mode="r")
+    if isinstance(store, zarr.Group):
+        if (members := _members(store)) is not None:
+            store = store[members[request.choose(members)]]
+        raster = _open_ome(request, store)
+    else:
+        raster = _open_array(request, store)
     raster.notes = str(store.attrs.get(NOTES_KEY, ""))
     return raster
 
 
-def _open_array(path: Path, array: Any, naming: Naming) -> Raster:
+def _ome(group: Any) -> Any:
+    return group.attrs.get("ome", group.attrs)
+
+
+def _members(group: Any) -> list[str] | None:
+    """The paths of the images in a plate, a well, or a file that Bio-Formats converted."""
+    attributes = _ome(group)
+    if "plate" in attributes:
+        wells = [well["path"] for well in attributes["plate"]["wells"]]
+        # A plate may list wells that were never imaged.
+        imaged = {well: _members(group[well]) for well in wells if well in group}
+        return [f"{well}/{field}" for well, fields in imaged.items() for field in fields or []]
+    if "well" in attributes:
+        return [image["path"] for image in attributes["well"]["images"]]
+    if "bioformats2raw.layout" in attributes:
+        return sorted(filter(str.isdecimal, group.group_keys()), key=int)
+    return None
+
+
+def _open_array(request: Request, array: Any) -> Raster:
     attributes = array.attrs
     names = getattr(array.metadata, "dimension_names", None) or attributes.get("_ARRAY_DIMENSIONS")
-    raster, _ = _open_axes(path, array, names or [], naming)
+    raster = _raster_of(request, array, axis_letters(names or []))
     values = raster.values
     if {"scale_factor", "add_offset"} & set(attributes):
         raster.scaling = [attributes.get("scale_factor", 1)], [attributes.get("add_offset", 0)]
@@ -89,39 +120,71 @@ def _open_array(path: Path, array: Any, naming: Naming) -> Raster:
     return raster
 
 
-def _open_ome(path: Path, group: Any, naming: Naming) -> Raster:
-    attributes = group.attrs.get("ome", group.attrs)
-    if "bioformats2raw.layout" in attributes and set(group.keys()) - {"OME"} == {"0"}:
-        return _open_ome(path, group["0"], naming)
+def _open_ome(request: Request, group: Any) -> Raster:
+    attributes = _ome(group)
     if "multiscales" not in attributes:
         inside = ", ".join(sorted(group.keys())) or "nothing"
         raise Refused(f"is a Zarr group; name the array inside it ({inside}).")
     pyramid = attributes["multiscales"][0]
-    axes = [
-        axis if isinstance(axis, dict) else {"name": axis} for axis in pyramid.get("axes", "tczyx")
-    ]
-    axes = [{"type": _TYPES.get(axis["name"], "space")} | axis for axis in axes]
-    names = [axis["name"] for axis in axes]
+    axes = _axes_of(pyramid)
+    stored = ome_letters(axes)
     arrays = [group[level["path"]] for level in pyramid["datasets"]]  # the finest is first
-    raster, as_named = _open_axes(path, arrays[0], names, naming)
+    raster = _raster_of(request, arrays[0], stored)
     channels = attributes.get("omero", {}).get("channels", [])
     raster.channel_names = [channel.get("label") for channel in channels]
-    if not {"Y", "X"} <= set(letters := axis_letters(names)):
+    raster.legend = _legend(attributes.get("image-label", {}))
+    if not {"Y", "X"} <= set(stored):
         return raster
 
-    shared, levels = pyramid.get("coordinateTransformations", []), []
+    raster.levels = lambda: request.levels(arrays, stored)
+    # Since version 0.6, these lead to further systems, and are no part of the pixel's size.
+    shared, levels = [] if "coordinateSystems" in pyramid else _steps(pyramid), []
     for level, array in zip(pyramid["datasets"], arrays, strict=True):
         # Before version 0.4, only the levels' shapes tell their scale.
         implied = [{"type": "scale", "scale": np.divide(arrays[0].shape, array.shape).tolist()}]
-        shape = dict(zip(letters, array.shape, strict=True))
-        levels.append((shape, level.get("coordinateTransformations", implied)))
+        levels.append((dict(zip(stored, array.shape, strict=True)), _steps(level) or implied))
     scale = np.prod([step["scale"] for step in (*levels[0][1], *shared) if "scale" in step], axis=0)
-    sides = {x: in_metres(scale[i], axes[i].get("unit")) for i, x in enumerate(letters)}
-    stated = [(scale[i], axes[i].get("unit")) for i in map(letters.index, "YX")]
-    size, raster.size_doubt = calibrated(*stated)
-    raster.place = {"pixel_size": size}
+    sides = {x: (scale[i], axes[i].get("unit")) for i, x in enumerate(stored)}
+    renamed = request.naming(arrays[0].shape, stored)
+    as_named = all(stored.find(axis) == renamed.index(axis) for axis in raster.axes)
+    depth = in_metres(*sides["Z"]) if as_named and "Z" in sides else None
+    calibrate(raster, calibrated(sides["Y"], sides["X"]), depth)
     if as_named:
         layout = {"axes": axes, "levels": levels, "shared": shared}
         raster.place["extras"] = {"ome": layout | {"format": group.metadata.zarr_format}}
-        raster.place["slice_step"] = positive(sides["Z"]) if "Z" in raster.axes else None
     return raster
+
+
+def _axes_of(pyramid: dict[str, Any]) -> list[dict[str, Any]]:
+    """As version 0.4 gives them. Earlier ones have names alone, and 0.6 has them in a system."""
+    axes = pyramid.get("axes", "tczyx")
+    if systems := pyramid.get("coordinateSystems"):
+        output = pyramid["datasets"][0]["coordinateTransformations"][0].get("output")
+        name = output.get("name") if isinstance(output, dict) else output
+        axes = next((x for x in systems if x["name"] == name), systems[0])["axes"]
+    named = [axis if isinstance(axis, dict) else {"name": axis} for axis in axes]
+    typed = [{"type": _TYPES.get(axis["name"], "space")} | axis for axis in named]
+    return [{key: x[key] for key in ("name", "type", "unit") if x.get(key)} for x in typed]
+
+
+def _steps(holder: dict[str, Any]) -> list[dict[str, Any]]:
+    """The transformations of a level or a pyramid. Version 0.6 wraps several in a sequence."""
+    steps = holder.get("coordinateTransformations") or []
+    flat = [x for step in steps for x in step.get("transformations", [step])]
+    return [step for step in flat if step["type"] != "identity"]
+
+
+def _legend(label: dict[str, Any]) -> Legend:
+    """The colours and names that another program gave the values of a label image."""
+    legend = Legend()
+    for entry in label.get("colors") or []:
+        if (rgba := entry.get("rgba")) and rgba[3]:
+            legend.colors[int(entry["label-value"])] = (int(rgba[0]), int(rgba[1]), int(rgba[2]))
+    for entry in label.get("properties") or []:
+        if name := next(filter(None, map(entry.get, _NAME_KEYS)), None):
+            legend.names[int(entry["label-value"])] = str(name)
+    # Values that share a name or a colour are objects, and not classes.
+    for table in (legend.colors, legend.names):
+        if len(set(table.values())) < len(table):
+            table.clear()
+    return legend

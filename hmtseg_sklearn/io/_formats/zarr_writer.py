@@ -13,7 +13,7 @@ from ..._validation.resampling import nearest
 from .._image import Image, is_stack
 from .._legend import LabelFormat
 from .._raster import NOTES_KEY, Box, Lazy, arranged, plane_of
-from .zarr import axis_letters
+from .zarr import ome_letters
 
 TILE = 512
 N_WRITERS = 2
@@ -101,10 +101,10 @@ def _write_ome(
     path: Path, array: Any, grid: str, layout: dict[str, Any], more: dict[str, Any]
 ) -> zarr.Group:
     # The input's channel axis goes. Probabilities get their own, between time and space.
-    letters = axis_letters(axis["name"] for axis in layout["axes"])
+    letters = ome_letters(layout["axes"])
     kept: list[Any] = [place for place, letter in enumerate(letters) if letter != "C"]
     if len(array.shape) > len(grid):
-        kept.insert(sum(layout["axes"][place]["type"] == "time" for place in kept), None)
+        kept.insert(sum(layout["axes"][place].get("type") == "time" for place in kept), None)
     axes = [{"name": "c", "type": "channel"} if i is None else layout["axes"][i] for i in kept]
     names = [axis["name"] for axis in axes]
 
@@ -124,7 +124,7 @@ def _write_ome(
     datasets = []
     for level, (sides, steps) in enumerate(layout["levels"]):
         shape = (*(sides[axis] for axis in grid), *array.shape[len(grid) :])
-        store = Store(path / str(level), shape, array.dtype, grid, axis_letters(names), **options)
+        store = Store(path / str(level), shape, array.dtype, grid, ome_letters(axes), **options)
         store.fill(array)
         datasets.append({"path": str(level), "coordinateTransformations": on_axes(steps)})
         array = store

@@ -17,16 +17,16 @@ from joblib import effective_n_jobs
 from sklearn.pipeline import make_pipeline
 
 from .. import distributed
-from .._grid.tiles import Window
-from .._validation.acquisition import channel_order, model_shape, to_input_grid
-from .._validation.images import Acquisition, acquisition_of, check_image_shape
-from .._validation.resampling import nearest, resample
+from .._validation.acquisition import plan_conforming, to_input_grid
+from .._validation.images import Acquisition, acquisition_of, check_channels, check_image_shape
+from .._validation.resampling import resample
 from .._validation.wording import image_name
 from .._validation.wrappers import split_model
-from ._formats.zarr_writer import TILE, Store
-from ._image import Image
-from ._legend import LabelFormat
-from ._raster import MAX_STREAMED_PIXELS, Box, Lazy, stacked
+from ..io._formats.zarr_writer import TILE, Store
+from ..io._image import Image
+from ..io._legend import LabelFormat
+from ..io._raster import MAX_STREAMED_PIXELS, Box, Lazy
+from ..io._regridding import regridded
 from ._strips import store_by_strips
 
 MAX_CHUNK = 4 * TILE
@@ -43,76 +43,21 @@ def _as_dask(array: Lazy) -> da.Array:
     return da.from_array(array, chunks, name=False, asarray=False, fancy=False, meta=meta)
 
 
-def _assembled(array: Lazy, side: int) -> Lazy:
-    """The same array, read in small windows, for one whose windows each read a far larger one."""
-
-    def read(window: Window) -> np.ndarray:
-        down, across = (
-            [slice(i, min(i + side, part.stop)) for i in range(part.start, part.stop, side)]
-            for part in window
-        )
-        strips = [np.ma.concatenate([array[rows, x] for x in across], axis=1) for rows in down]
-        joined = np.ma.concatenate(strips)
-        return joined if np.ma.is_masked(joined) else joined.data
-
-    return Lazy(array.shape, array.dtype, read)
-
-
-def _slices(volume: Lazy, depth: slice) -> list[Lazy]:
-    """Some slices of a volume, which share the reading of a window: its chunks may be deep."""
-    last: list[Any] = [None, None]
-
-    def read(index: int, window: Window) -> np.ndarray:
-        if last[0] != window:
-            last[:] = window, volume[depth, *window]
-        return last[1][index]
-
-    indices = range(depth.stop - depth.start)
-    return [Lazy(volume.shape[1:], volume.dtype, partial(read, index)) for index in indices]
-
-
-def _regridded(sides: tuple[int, ...], move: Callable[..., Any], array: Any, *others: Any) -> Lazy:
-    """An image, or each slice of a volume, on a grid of ``sides``.
-
-    ``move`` takes a plane of each array, and then gives a window of the result.
-    """
-    if getattr(array, "n_axes", 2) == 2:
-        moved = Lazy(
-            (*sides, *array.shape[2:]), array.dtype, lambda x: move(array, *others, window=x)
-        )
-        reduction = max(np.divide(array.shape[:2], sides))
-        return moved if reduction <= 1 else _assembled(moved, max(int(MAX_CHUNK / reduction), 1))
-
-    def read(window: Box) -> np.ndarray:
-        planes = zip(*(_slices(volume, window[0]) for volume in (array, *others)), strict=True)
-        return stacked([_regridded(sides, move, *each)[window[1:]] for each in planes])
-
-    return Lazy((array.shape[0], *sides, *array.shape[3:]), array.dtype, read, 3)
-
-
 def _conformed(image: Image, segmenter: Any) -> Lazy:
-    """What `conform` gives, a window at a time."""
-    name, own, sides = image_name(0), acquisition_of(image), image.grid_shape[-2:]
-    model = Acquisition(*(getattr(segmenter, f"{key}_", None) for key in Acquisition._fields))
-    order, shape = channel_order(own, model, name), model_shape(sides, own, model, name)
-    if shape[0] * shape[1] > MAX_STREAMED_PIXELS:
-        raise ValueError(
-            f"{name} would have {shape[0]}x{shape[1]} pixels at the training images' pixel size, "
-            f"and the limit is {MAX_STREAMED_PIXELS:,}. Cut it into parts."
-        )
+    """An image with the model's channels and pixel size."""
+    model = Acquisition(segmenter.channel_names_, segmenter.pixel_size_)
+    own, name = acquisition_of(image), image_name(0)
+    plan = plan_conforming(image.shape, own, model, name, MAX_STREAMED_PIXELS)
 
     def read(window: Box) -> np.ndarray:
-        part = image.pixels[window]
-        part = part if order is None else part[..., order]
-        if part.shape[-1] != segmenter.n_channels_:
-            raise ValueError(
-                f"{name} has {part.shape[-1]} channel(s), but the model was fitted on "
-                f"{segmenter.n_channels_}. Convert the images to the same channels."
-            )
+        part = plan.pick(image.pixels[window])
+        check_channels([part], segmenter.n_channels_, by_name=[False])
         return part
 
     pixels = replace(image.pixels, shape=(*image.grid_shape, segmenter.n_channels_), read=read)
-    return pixels if shape == sides else _regridded(shape, partial(resample, shape=shape), pixels)
+    if plan.sides == image.grid_shape[-2:]:
+        return pixels
+    return regridded(plan.sides, partial(resample, shape=plan.sides), pixels)
 
 
 @contextmanager
@@ -182,10 +127,5 @@ def segment_streamed(
         for key, staged in stores.items():
             missing = form.missing_index if key == "labels" else np.nan
             move = partial(to_input_grid, missing_value=missing)
-            maps[key] = _as_dask(_regridded(image.grid_shape[-2:], move, staged, image.pixels))
+            maps[key] = _as_dask(regridded(image.grid_shape[-2:], move, staged, image.pixels))
         return store(maps, "input", 0.9, 1) | judged
-
-
-def reduced(plane: Any, sides: tuple[int, ...]) -> np.ndarray:
-    """A sliceable image or map in memory, on a coarser grid."""
-    return _regridded(sides, partial(nearest, shape=sides), plane)[()]

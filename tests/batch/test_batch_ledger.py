@@ -1,16 +1,18 @@
 """The rows of finished images outlive the run that made them, however it ends."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from hmtseg_sklearn import io
-from hmtseg_sklearn.io import _job, _ledger
+from hmtseg_sklearn import batch, io
+from hmtseg_sklearn.batch import _outputs
 from tests.files import fiji_stack, read_table, save
 
 TABLES = ("shares", "objects", "images")
@@ -30,7 +32,8 @@ def run(hmtseg, scene):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    """All but the record of the runs, which tells them apart."""
+    return {x.name: x.read_bytes() for x in Path(folder).iterdir() if x.name != "run.json"}
 
 
 def images_in(table):
@@ -65,7 +68,7 @@ def test_rows_are_not_replaced_unasked(run):
 
 
 def test_ctrl_c_keeps_the_rows_of_finished_images(run, monkeypatch):
-    put_labels = _job.put_labels
+    put_labels = _outputs.put_labels
 
     def interrupt(path, *others):
         if path.name == NAMES[2]:
@@ -73,7 +76,7 @@ def test_ctrl_c_keeps_the_rows_of_finished_images(run, monkeypatch):
         put_labels(path, *others)
 
     run(NAMES[:2], "part")
-    monkeypatch.setattr(_job, "put_labels", interrupt)
+    monkeypatch.setattr(_outputs, "put_labels", interrupt)
     with pytest.raises(KeyboardInterrupt):
         run(NAMES)
     assert contents("out") == contents("part")
@@ -82,7 +85,7 @@ def test_ctrl_c_keeps_the_rows_of_finished_images(run, monkeypatch):
 KILLED = """
 import os, signal, sys
 from hmtseg_sklearn import io
-from hmtseg_sklearn.io import _ledger
+from hmtseg_sklearn.batch import _ledger
 
 def kill():
     if os.path.exists("out/b.png"):
@@ -149,9 +152,9 @@ def test_a_series_widens_the_tables_of_an_earlier_run(run, scene):
 def test_the_ranking_takes_further_columns_and_keeps_older_rows(run, monkeypatch):
     Path("out").mkdir()
     Path("out/images.csv").write_text("image,novelty\r\nold.png,0.999999\r\n", "utf-8-sig")
-    monkeypatch.setitem(_job.FRAME_COLUMNS, "again", "image_novelty")
+    monkeypatch.setitem(_outputs.FRAME_COLUMNS, "again", "image_novelty")
     run("a.png")
-    monkeypatch.delitem(_job.FRAME_COLUMNS, "again")
+    monkeypatch.delitem(_outputs.FRAME_COLUMNS, "again")
     run("b.png")
     rows = {row["image"]: row for row in read_table("out/images.csv")}
     assert next(iter(rows)) == "old.png"
@@ -159,14 +162,47 @@ def test_the_ranking_takes_further_columns_and_keeps_older_rows(run, monkeypatch
     assert float(rows["a.png"]["again"]) == pytest.approx(float(rows["a.png"]["novelty"]), abs=1e-6)
 
 
+class Ranking(batch.Job):
+    """Ranks each image by the number in its name."""
+
+    outputs = (
+        batch.FileOutput("labels", ".txt", lambda path, _: path.touch()),
+        batch.TableOutput(
+            "images", lambda x: {"novelty": [x["n"]], "gain": [-0.5]}, rank="novelty"
+        ),
+    )
+
+    def describe(self):
+        return {}
+
+    def process(self, frame):
+        return {"n": float(frame.image.path.stem)}
+
+
+def rank(*numbers):
+    for number in numbers:
+        save(f"{number}.png", np.zeros((2, 2), np.uint8))
+    assert not batch.run(Ranking(), [f"{number}.png" for number in numbers], "out").failed
+
+
 def test_frames_that_have_no_novelty_are_ranked_last():
-    ledger = _ledger.Ledger(Path("out"))
-    for name, novelty in [("a", np.nan), ("b", 0.0), ("c", 0.5)]:
-        with ledger.recording(Path(name)) as record:
-            record({"images": [{"image": [name], "novelty": [novelty], "gain": [-0.5]}]})
-        ledger.merge()
+    for novelty in ("nan", "0.0", "0.5"):
+        rank(novelty)
     rows = [list(row.values()) for row in read_table("out/images.csv")]
-    assert rows == [["c", "0.500000", "-0.5"], ["b", "0.000000", "-0.5"], ["a", "", "-0.5"]]
+    assert rows == [
+        ["0.5.png", "0.500000", "-0.5"],
+        ["0.0.png", "0.000000", "-0.5"],
+        ["nan.png", "", "-0.5"],
+    ]
+
+
+def test_runs_at_once_lose_no_rows_and_leave_nothing_hidden():
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(rank, range(0, 40, 2), range(1, 40, 2)))
+    names = [f"{n}.png" for n in reversed(range(40))]
+    assert [row["image"] for row in read_table("out/images.csv")] == names
+    assert json.loads(Path("out/run.json").read_bytes())["inputs"].keys() == set(names)
+    assert not list(Path("out").glob(".*"))
 
 
 def test_a_column_that_the_user_added_is_kept(run):

@@ -16,7 +16,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from hmtseg_sklearn import io, measure
-from hmtseg_sklearn.io import _polygons, _strips
+from hmtseg_sklearn.batch import _strips
+from hmtseg_sklearn.io import _polygons
 from tests.files import geotiff, read_table
 
 pytestmark = pytest.mark.usefixtures("hmtseg")
@@ -47,7 +48,7 @@ def test_progress_errors_and_cancelling(scene, streams):
         scene.segmenter, "in", "part", cancel=lambda: len(shares) > 4, **options
     )
     assert report.cancelled
-    assert files_in("part") == ["a.png", "images.csv", "shares.csv"]
+    assert files_in("part") == ["a.png", "images.csv", "run.json", "shares.csv"]
     assert {row["image"] for row in read_table("part/shares.csv")} == {"a.png"}
 
 
@@ -105,10 +106,12 @@ def test_a_full_disk_during_streaming_leaves_nothing(refused, scene, streams, ou
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
     try:
-        line = refused("predict", scene.model, "a.tif", "-o", "out", output)
+        line = refused("predict", scene.model, "a.tif", "-o", "out", output, partly=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "a.tif" in line
+    # The labels are small enough, unless they are staged together with the probabilities.
+    assert files_in("out") == ["a.tif", "images.csv", "run.json"] * (output == "--polygons")
     assert os.strerror(errno.EFBIG) in line or "could not be written" in line
 
 
@@ -140,15 +143,20 @@ def test_shares_of_a_store_take_little_memory():
     assert peak < labels.nbytes / 3
 
 
-@pytest.mark.parametrize("output", ["--objects", "--polygons"])
-def test_objects_past_the_limit_are_refused_from_the_header(refused, scene, output):
+@pytest.mark.parametrize("output", ["objects", "polygons"])
+def test_objects_past_the_limit_are_refused_from_the_header(scene, output):
     zarr.create_array("a.zarr", shape=(10**5, 10**5), chunks=(512, 512), dtype="u1")
-    line = refused("predict", scene.model, "a.zarr", "-o", "out", output)
-    assert "a.zarr" in line
-    assert f"{2**27:,}" in line
+    report = io.segment_files(scene.segmenter, "a.zarr", "out", outputs=output, cancel=lambda: True)
+    assert f"a.zarr gets no {output}" in str(report.failed[Path("a.zarr")])
+    assert f"{2**27:,}" in str(report.failed[Path("a.zarr")])
 
 
-def test_outlines_past_the_limit_are_refused(refused, scene, monkeypatch):
+def test_outlines_past_the_limit_cost_no_other_output(refused, scene, monkeypatch):
     Image.fromarray(scene.image).save("a.png")
     monkeypatch.setattr(_polygons, "MAX_OUTLINE", 10)
-    assert "--min-size" in refused("predict", scene.model, "a.png", "-o", "out", "--polygons")
+    line = refused(
+        "predict", scene.model, "a.png", "-o", "out", "--polygons", "--objects", partly=True
+    )
+    assert "a.png gets no polygons" in line
+    assert "--min-size" in line
+    assert files_in("out") == ["a.png", "images.csv", "objects.csv", "run.json"]

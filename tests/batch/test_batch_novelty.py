@@ -1,6 +1,5 @@
 """What `predict` says of images that are unlike the training images."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
@@ -13,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hmtseg_sklearn import BoundaryRefinementSegmenter, io
 from hmtseg_sklearn._cli import fit, main
 from hmtseg_sklearn._segment.model import Model
-from hmtseg_sklearn.io._ledger import Ledger
 from tests.files import geotiff, read_table, save
 
 pytestmark = pytest.mark.usefixtures("hmtseg")
@@ -90,18 +88,6 @@ def test_images_that_are_done_stay_ranked_after_an_interruption(scene):
     assert list(ranking()) == ["a.png"]
 
 
-def test_batches_that_end_at_once_lose_no_rows():
-    def batch(number):
-        ledger, name = Ledger(Path("out")), f"{number}.png"
-        with ledger.recording(Path(name)) as record:
-            record({"images": [{"image": [name], "novelty": [number / 20]}]})
-        ledger.merge()
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(batch, range(20)))
-    assert list(ranking()) == [f"{n}.png" for n in reversed(range(20))]
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -128,7 +114,7 @@ def test_a_model_that_cannot_judge_ranks_nothing(hmtseg, refused, scene):
     zarr.create_array("b.zarr", data=scene.image)
     assert "no measure of novelty" in refused("predict", "model", "a.png", "-o", "out", "--novelty")
     hmtseg("predict", "model", "a.png", "b.zarr", "-o", "out")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["a.png", "b.zarr"]
+    assert sorted(path.name for path in Path("out").iterdir()) == ["a.png", "b.zarr", "run.json"]
 
 
 def test_fit_passes_on_rotation_invariance(refused, scene, monkeypatch):

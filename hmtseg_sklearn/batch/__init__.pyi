@@ -1,0 +1,12 @@
+from ._describing import describe_model as describe_model
+from ._job import FileOutput as FileOutput
+from ._job import Frame as Frame
+from ._job import Job as Job
+from ._job import Report as Report
+from ._job import Result as Result
+from ._job import Source as Source
+from ._job import SummaryOutput as SummaryOutput
+from ._job import TableOutput as TableOutput
+from ._outputs import labels_output as labels_output
+from ._runner import run as run
+from ._segmenting import segment_files as segment_files
