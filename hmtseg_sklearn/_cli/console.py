@@ -97,6 +97,12 @@ def percent(share: float) -> str:
     return f"{share:.2%}" if share == share else "undefined"
 
 
+def pixel_sides(size: Sequence[float]) -> str:
+    """A pixel size as its width by its height."""
+    unit, metres = ("m", 1) if size[1] >= 1e-3 else ("µm", 1e-6)
+    return f"{size[1] / metres:.4g} by {size[0] / metres:.4g} {unit}"
+
+
 def print_table(rows: Sequence[Sequence[Any]]) -> None:
     """The first column is aligned left, and the others right."""
     cells = [[printable(value) for value in row] for row in rows]

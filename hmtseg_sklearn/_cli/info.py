@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from .. import batch, io
-from .console import percent, print_table, printable
+from .console import percent, pixel_sides, print_table, printable
 
 RECALLS = {"training_recall": "recall on its own labels", "validation_recall": "held-back recall"}
 
@@ -24,7 +24,7 @@ def run(args: Namespace) -> None:
     lines = {
         "Channels": ", ".join(fitted.get("channel_names", []))
         or f"{fitted['n_channels']}, unnamed",
-        "Pixel size": _size(fitted["pixel_size"]) if "pixel_size" in fitted else "unknown",
+        "Pixel size": pixel_sides(fitted["pixel_size"]) if "pixel_size" in fitted else "unknown",
         "Transformers": ", ".join(about["transformers"]),
         "Settings": _pairs(about["settings"]),
         "Chosen by fit": _pairs(chosen),
@@ -40,8 +40,3 @@ def _pairs(values: dict[str, Any]) -> str:
     return ", ".join(
         f"{k}={x:.3g}" if isinstance(x, float) else f"{k}={x}" for k, x in values.items()
     )
-
-
-def _size(size: list[float]) -> str:
-    unit, metres = ("m", 1) if size[1] >= 1e-3 else ("µm", 1e-6)
-    return f"{size[1] / metres:.4g} by {size[0] / metres:.4g} {unit}"

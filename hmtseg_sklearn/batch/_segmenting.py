@@ -131,15 +131,15 @@ class Segmenting(Job):
     def process(self, frame: Frame) -> dict[str, Any]:
         maps = ["labels", *(name for name in MAPS if name in frame.needs)]
         image = frame.image.as_is() if self.as_is else frame.image
+        # Indices stand in for labels, of which names take four bytes a letter and pixel.
+        indexing = copy(self.segmenter)
+        indexing.labels_ = self.form.indices
         if frame.streamed:
             from ._streaming import segment_streamed  # Dask is an extra
 
-            model = as_estimator(self.model)
-            found = segment_streamed(model, image, self.form, maps, frame.scratch, frame.advance)
+            steps = [*self.transformers, as_estimator(indexing)]
+            found = segment_streamed(steps, image, self.form, maps, frame.scratch, frame.advance)
         else:
-            # Indices stand in for labels, of which names take four bytes a letter and pixel.
-            indexing = copy(self.segmenter)
-            indexing.labels_ = self.form.indices
             X = apply_transformers(self.transformers, [image])
             [found] = indexing.segment(X, [frame.known], outputs=maps)
         return {**found, "form": self.form}

@@ -21,7 +21,6 @@ from .._validation.acquisition import plan_conforming, to_input_grid
 from .._validation.images import Acquisition, acquisition_of, check_channels, check_image_shape
 from .._validation.resampling import resample
 from .._validation.wording import image_name
-from .._validation.wrappers import split_model
 from ..io._formats.zarr_writer import TILE, Store
 from ..io._image import Image
 from ..io._legend import LabelFormat
@@ -78,15 +77,15 @@ def _threads(n_jobs: int | None) -> Iterator[None]:
 
 
 def segment_streamed(
-    model: Any,
+    steps: list[Any],
     image: Image,
     form: LabelFormat,
     outputs: list[str],
     stage: Path,
     advance: Callable[[float], None],
 ) -> dict[str, Any]:
-    """As a segmenter's ``segment``, with stores in ``stage`` as maps, and indices as labels."""
-    segmenter, grid = split_model(model)[1], image.grid_axes
+    """As ``segment``, with stores in ``stage`` as maps. The last step gives indices as labels."""
+    (*transformers, segmenter), grid = steps, image.grid_axes
     check_image_shape(image.shape[-3:], image_name(0))
     pixels = _as_dask(_conformed(image, segmenter))
     # Each map is a pass over the tiles, and probabilities tell the labels too.
@@ -94,12 +93,13 @@ def segment_streamed(
     slices = grid != "YX" and segmenter.ndim == 2
     if segmenter.ndim == 3 and segmenter.spacing is None and image.slice_step and image.pixel_size:
         spacing = image.slice_step, *(segmenter.pixel_size_ or image.pixel_size)
-        model = make_pipeline(*split_model(model)[0], copy(segmenter).set_params(spacing=spacing))
+        segmenter = copy(segmenter).set_params(spacing=spacing)
+    model = make_pipeline(*transformers, segmenter)
     maps, judged = dict(distributed.segment(model, pixels, wanted, slices=slices)), {}
 
     def encode(block: np.ndarray, image_novelty: float) -> np.ndarray:
         judged["image_novelty"] = image_novelty
-        return form.encode(block) if "labels" in wanted else form.decide(block)
+        return block if "labels" in wanted else form.decide(block)
 
     maps["labels"] = maps[wanted[0]].map_blocks(
         encode,

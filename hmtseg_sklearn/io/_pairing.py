@@ -9,7 +9,7 @@ from typing import Any
 
 from ._formats import open_raster
 from ._formats.slices import slices_in
-from ._kinds import is_folder, is_image, is_shapes, suffix_of
+from ._kinds import ZIPPED_SHAPES, is_folder, is_image, is_shapes, suffix_of
 from ._listing import Listing, find_images
 from ._paths import (
     MASK_ENDING,
@@ -28,7 +28,6 @@ from ._raster import reading
 
 Pairs = dict[Path, Path | None]  # from each image to its mask, if it has one
 _REGION_ENDING = re.compile(r"[-_ .](masks?|regions?|rois?|roiset)$")
-_MAY_BE_ANYTHING = (".json", ".json.gz", ".zip")
 
 
 def pair_with_masks(
@@ -107,10 +106,10 @@ def _in_one_folder(images: list[Path], folders: list[Path], files: list[Path]) -
 
 
 def masks_in(folder: Path) -> list[Path]:
-    """A .json or .zip may be anything, so it counts only where no other file has its name."""
+    """A plain .json may be anything, so it counts only where no other file has its name."""
     masks = [x for x in visible(folder) if (is_shapes(x) and x.is_file()) or is_image(x)]
-    taken = {bare_key(x) for x in masks if suffix_of(x) not in _MAY_BE_ANYTHING}
-    return [x for x in masks if suffix_of(x) not in _MAY_BE_ANYTHING or key_of(x) not in taken]
+    taken = {bare_key(x) for x in masks if suffix_of(x) != ".json"}
+    return [x for x in masks if suffix_of(x) != ".json" or bare_key(x) not in taken]
 
 
 def files_of_mask(mask: Path) -> list[Path]:
@@ -148,8 +147,8 @@ def _match(images: list[Path], candidates: dict[str, list[Path]]) -> Pairs:
         image: [mask for mask in candidates.get(key_of(image), []) if not is_same(image, mask)]
         for image in images
     }
-    for image, found in matches.items():
-        matches[image] = [x for x in found if suffix_of(x) not in _MAY_BE_ANYTHING] or found
+    for image, found in matches.items():  # an archive may be of the mask that lies beside it
+        matches[image] = [x for x in found if suffix_of(x) not in ZIPPED_SHAPES] or found
     claimed = {mask.resolve() for found in matches.values() for mask in found}
     matches = {image: found for image, found in matches.items() if image.resolve() not in claimed}
     for image, found in matches.items():

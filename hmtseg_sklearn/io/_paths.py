@@ -12,7 +12,7 @@ from typing import Any
 
 from ._kinds import is_folder, is_image, suffix_of
 
-MASK_ENDING = re.compile(r"[-_ .](masks?|labels?|truth|scribbles|rois?|roiset)$")
+MASK_ENDING = re.compile(r"[-_ .](masks?|labels?|truth|scribbles|rois|roiset)$")
 
 
 def as_paths(paths: Any) -> list[Path]:

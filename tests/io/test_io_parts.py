@@ -116,3 +116,16 @@ def test_another_programs_label_image_keeps_its_names_and_colours():
     store("mask.zarr", GREY // 128, SPACE, **{"image-label": label})
     legend = io.read_masks(["mask.zarr"], [io.Image(GREY)]).legend
     assert legend == io.Legend({1: (255, 0, 0)}, {1: "tumour"})
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
+def test_ome_zarr_from_ngff_zarr_gives_labels_that_it_reads_back(hmtseg, scene, version):
+    ngff = pytest.importorskip("ngff_zarr")
+    units = dict.fromkeys("yx", "micrometer")
+    image = ngff.to_ngff_image(scene.image, scale={"y": 0.5, "x": 0.25}, axes_units=units)
+    ngff.to_ngff_zarr("a.zarr", ngff.to_multiscales(image, [2]), version=version)
+    assert io.read_image("a.zarr").pixel_size == (5e-7, 2.5e-7)
+    hmtseg("predict", scene.model, "a.zarr", "-o", "out")
+    levels = ngff.from_ngff_zarr("out/a.zarr").images
+    assert [level.scale for level in levels] == [{"y": 0.5, "x": 0.25}, {"y": 1, "x": 0.5}]
+    assert_array_equal(levels[0].data, scene.labels)

@@ -89,9 +89,8 @@ def _write_for_gis(
         gdal.describe(path, like, nodata, names)
         return
     plain = path.with_name(f"plain-{path.name}")
-    tifffile.imwrite(
-        plain, **_tiled([array], array.shape, False), bigtiff=_is_big(array), **options
-    )
+    options |= _tiled([array], array.shape, False) | {"compression": "zstd"}  # which is quicker
+    tifffile.imwrite(plain, bigtiff=_is_big(array), **options)
     gdal.describe(plain, like, nodata, names)
     gdal.copy_as_cog(plain, path)
     plain.unlink()
