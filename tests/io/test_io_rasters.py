@@ -103,6 +103,19 @@ def test_a_netcdfs_variables_are_its_channels():
         io.read_image("b.nc")
 
 
+def test_a_netcdf_in_degrees_needs_no_crs():
+    coordinates = {
+        "lat": ("lat", np.linspace(50, 49, 20), {"units": "degrees_north"}),
+        "lon": ("lon", np.linspace(4, 5, 30), {"units": "degrees_east"}),
+    }
+    xarray.Dataset({"a": (("lat", "lon"), CUBE[..., 0])}, coordinates).to_netcdf(
+        "a.nc", engine="scipy"
+    )
+    image = io.read_image("a.nc")
+    assert_array_equal(image.pixels, CUBE[..., 0])
+    assert image.pixel_size[0] == pytest.approx(111_200 / 19, rel=0.01)
+
+
 def test_vrts_may_be_nested_or_warped_and_their_sources_are_inputs():
     geotiff("maps/a & b.tif", CUBE[..., 0])
     envi("maps/c.dat")

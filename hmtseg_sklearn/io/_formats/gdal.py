@@ -161,9 +161,17 @@ def _take(raster: Raster, source: Source) -> None:
         extras = {"gcps": dataset.gcps if dataset.gcps[0] else None, "rpcs": dataset.rpcs}
         raster.place["extras"] = {key: value for key, value in extras.items() if value}
         if not dataset.transform.is_identity and not dataset.transform.is_degenerate:
-            crs, transform = dataset.crs or None, dataset.transform
+            crs, transform = dataset.crs or _implied_crs(dataset), dataset.transform
             size = central_size(crs, transform, dataset.shape) if crs else None
             raster.place |= {"crs": crs, "transform": transform, "pixel_size": size}
+
+
+def _implied_crs(dataset: Any) -> Any:
+    """A netCDF file on latitudes and longitudes often names no CRS."""
+    from rasterio import CRS
+
+    units = {value for key, value in dataset.tags().items() if key.endswith("#units")}
+    return CRS.from_epsg(4326) if {"degrees_north", "degrees_east"} <= units else None
 
 
 def _read(raster: Raster, dataset: Any, window: Any) -> np.ndarray:
