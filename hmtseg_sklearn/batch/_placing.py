@@ -136,4 +136,3 @@ def _put(draft: Path, target: Path) -> None:
                 if os.path.exists(f"{draft}{ending}"):
                     shutil.move(f"{draft}{ending}", f"{nearer}{ending}")
     discard(Path(f"{target}{OUTDATED}"))
-    discard(Path(f"{draft}.replaced"))

@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class Plan:
     valid: Json = field(default_factory=dict)  # the entries of its record that still hold
     outdated: Json = field(default_factory=dict)  # and those that are to go
 
-    @property
+    @cached_property
     def name(self) -> str:
         """What the tables call it."""
         outer = container_of(self.path) or self.path

@@ -1,5 +1,6 @@
 """Each run's hidden folder, and the locks that tell a run that is at work from one that died."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -52,6 +53,8 @@ def scratches_in(folder: Path) -> list[Path]:
 
 def discard(path: Path) -> None:
     """Delete a folder or a file, if there is one."""
+    if not os.path.lexists(path):
+        return
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from uuid import uuid4
@@ -86,9 +86,13 @@ def written_whole(path: Path) -> Iterator[Path]:
 def put_in_place(draft: Path, path: Path) -> None:
     """Rename a file or a Zarr store with its sidecars, over any that has the new name."""
     if is_store(path):  # a folder cannot be renamed over another
-        path.replace(f"{draft}.replaced")
-    draft.replace(path)
+        replaced = path.replace(f"{draft}.replaced")
+        draft.replace(path)
+        shutil.rmtree(replaced, ignore_errors=True)
+    else:
+        draft.replace(path)
     for ending in SIDECARS:
-        Path(f"{path}{ending}").unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(f"{path}{ending}")
         if os.path.exists(f"{draft}{ending}"):
             os.replace(f"{draft}{ending}", f"{path}{ending}")

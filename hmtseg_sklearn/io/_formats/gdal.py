@@ -45,7 +45,7 @@ def has_sidecar(path: Path) -> bool:
     endings += ["_rpc.txt", f"{suffix}.aux.xml", f"{suffix}.msk"]
     stem = str(path).removesuffix(path.suffix)
     spellings = {spelt for x in endings for spelt in (x, x.lower(), x.upper())}
-    return any(os.path.isfile(stem + ending) for ending in spellings)
+    return any(os.access(stem + ending, os.F_OK) for ending in spellings)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The pixel size and information bar that microscopes declare in their makers' own formats."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,13 +58,12 @@ def unread(page: Any) -> Size:
 
 def beside(path: Path, sides: Sides) -> Declared:
     """What an SEM says of a picture of any format, in a text file named after it."""
-    hdr = f"{path.stem}-{path.suffix[1:].lower()}.hdr"
-    for name in (f"{path.stem}.txt", f"{path.stem}.TXT", hdr):
-        if not (sidecar := path.parent / name).is_file():
-            continue
+    stem = str(path).removesuffix(path.suffix)
+    names = f"{stem}.txt", f"{stem}.TXT", f"{stem}-{path.suffix[1:].lower()}.hdr"
+    for sidecar in map(Path, filter(os.path.isfile, names)):
         with sidecar.open("rb") as file:
             text = _text(file.read(MAX_SIDECAR_BYTES))
-        if declared := _in_sidecar(text, sides, name):
+        if declared := _in_sidecar(text, sides, sidecar.name):
             return declared._replace(files=(sidecar,))
     return Declared()
 
