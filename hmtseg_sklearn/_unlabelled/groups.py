@@ -2,6 +2,13 @@
 
 import numpy as np
 
+from .._compute.jit import kernel
+from .._compute.lanes import LANES, aligned, load, splat, store
+from .._compute.products import ROWS, add_product
+from .._grid.tiles import round_up
+
+f32 = np.float32
+
 
 def nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """For ``(d, n)`` points, the index among ``(k, d)`` centres."""
@@ -65,10 +72,53 @@ def whiteners_of(covariances: np.ndarray) -> np.ndarray:
     return np.linalg.inv(np.linalg.cholesky(covariances))
 
 
+@kernel("contract")
+def _squared_distances(
+    points: np.ndarray,
+    means: np.ndarray,
+    whiteners: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Works on `LANES` points at a time, which stay in cache for all the groups."""
+    n_groups, n_features = means.shape
+    batch, centred, white = scratch[0], scratch[1], scratch[2]
+    for start in range(0, points.shape[1], LANES):
+        for feature in range(n_features):
+            source, target = points[feature, start : start + LANES], batch[feature * LANES :]
+            for lane in range(len(source)):
+                target[lane] = source[lane]
+        for group in range(n_groups):
+            for feature in range(n_features):
+                place = (feature * LANES,)
+                store(centred, place, load(batch, place) - splat(means[group, feature]))
+            total = splat(f32(0))
+            for row in range(0, n_features, ROWS):
+                for index in range(ROWS):
+                    store(white, (index * LANES,), splat(f32(0)))
+                n_inner = min(row + ROWS, n_features)  # the rest of the triangle is 0
+                left = whiteners[group], row * n_features, n_features, 1
+                add_product(left, (centred, 0, LANES), (white, 0, LANES), ROWS, n_inner)
+                for index in range(ROWS):
+                    values = load(white, (index * LANES,))
+                    total = total + values * values
+            store(out, (group, start), total)
+
+
 def squared_distances(points: np.ndarray, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
-    """``(k, n)``: the squared Mahalanobis distance of ``(d, n)`` points from each group."""
-    out = np.empty((len(means), points.shape[1]), np.float32)
-    for row, mean, whitener in zip(out, means, whiteners, strict=True):
-        white = whitener.astype(np.float32) @ (points - mean.astype(np.float32)[:, None])
-        np.einsum("dn,dn->n", white, white, out=row)
-    return out
+    """``(k, n)``: the squared Mahalanobis distance of ``(d, n)`` points from each group.
+
+    ``means`` is ``(k, d)``, and ``whiteners`` is ``(k, d, d)`` and lower triangular.
+    """
+    (n_features, n_points), n_groups = points.shape, len(means)
+    if (means.shape[1:], whiteners.shape) != ((n_features,), (n_groups, n_features, n_features)):
+        raise ValueError(f"Points of {n_features} features do not fit Gaussians of {means.shape}.")
+    n_rows = round_up(n_features, ROWS)
+    padded = np.zeros((n_groups, n_rows, n_features), f32)
+    padded[:, :n_features] = whiteners
+    scratch = aligned((3, n_rows * LANES))
+    scratch.fill(0)
+    out = np.empty((n_groups, round_up(n_points, LANES)), f32)
+    points, means = np.ascontiguousarray(points, f32), np.array(means, f32, order="C")
+    _squared_distances(points, means, padded.reshape(n_groups, -1), scratch, out)
+    return out[:, :n_points]

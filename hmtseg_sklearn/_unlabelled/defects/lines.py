@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._compute.jit import kernel
 from ..groups import whiteners_of
 from .measures import LINE_SCALE, Measures, Surround, pool_reach, weighted_pool
 
+f32 = np.float32
 LEAST_VARIANCE = 1e-3
 
 
@@ -43,22 +45,31 @@ class Ruler(NamedTuple):
         maps /= self.surround.mean(np.abs(maps), weights, LINE_SCALE) + np.float32(self.faint)
         half, flank = self.half_length, self.flank
         padded = np.pad(maps * weights, [(0, 0), *[(half + flank, half + flank)] * 2])
+        steps = np.arange(-half, half + 1)
         for angle in np.arange(self.n_angles) * np.pi / self.n_angles:
             along = np.array([np.sin(angle), np.cos(angle)])
-            sums = _shifted(padded, 0 * along, half).copy()
-            for step in range(1, half + 1):
-                sums += _shifted(padded, step * along, half)
-                sums += _shifted(padded, -step * along, half)
+            means = _correlate(padded, np.outer(steps, along), np.full(len(steps), 1 / len(steps)), half)
             across = flank * along[::-1] * (1, -1)
-            sides = _shifted(sums, across, flank) + _shifted(sums, -across, flank)
-            yield (_shifted(sums, 0 * along, flank) - sides / 2) / np.float32(2 * half + 1)
+            yield _correlate(means, np.outer([0, 1, -1], across), np.array([1, -0.5, -0.5]), flank)
 
 
-def _shifted(maps: np.ndarray, offset: np.ndarray, margin: int) -> np.ndarray:
-    """The maps without their margin, moved by up to that much."""
-    top, left = margin + np.rint(offset).astype(int)
-    height, width = (side - 2 * margin for side in maps.shape[1:])
-    return maps[:, top : top + height, left : left + width]
+@kernel("contract")
+def _add_shifted(maps: np.ndarray, corners: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    for index in range(len(out)):
+        for row in range(out.shape[1]):
+            line = out[index, row]
+            line[:] = 0
+            for tap in range(len(taps)):
+                source, weight = maps[index, row + corners[tap, 0], corners[tap, 1] :], taps[tap]
+                for x in range(len(line)):
+                    line[x] += weight * source[x]
+
+
+def _correlate(maps: np.ndarray, offsets: np.ndarray, taps: np.ndarray, margin: int) -> np.ndarray:
+    """A sparse filter of ``(n, h, w)`` maps, which lose a margin as wide as any ``(k, 2)`` offset."""
+    out = np.empty((len(maps), maps.shape[1] - 2 * margin, maps.shape[2] - 2 * margin), f32)
+    _add_shifted(maps, margin + np.rint(offsets).astype(np.int64), taps.astype(f32), out)
+    return out
 
 
 class Lines(NamedTuple):
