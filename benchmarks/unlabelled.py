@@ -2,8 +2,9 @@
 
     python -m benchmarks.unlabelled [DATA] [--only PART ...] [--jobs N]
 
-DATA is a folder with a tasks.json, and a field/tasks.json for the cracks. Without it, the sample
-textures serve. Textures come from the training patches of the ``brodatz`` suite.
+DATA is a folder with a tasks.json, and a field/tasks.json for the real images.
+Without it, the sample textures serve. Textures come from the training patches of the ``brodatz``
+suite.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from scipy import fft, ndimage
 from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
-from hmtseg_sklearn import TextureAnomalyDetector, TextureClusterer, metrics
+from hmtseg_sklearn import TextureAnomalyDetector, TextureClusterer, io, metrics
 from hmtseg_sklearn.datasets import load_textures, make_mosaic
 
 from .measure import Row, print_rows, warm_median
@@ -29,6 +30,21 @@ KINDS = ("smear", "stain", "foreign", "scratch")
 OTHER_KINDS = ("turned", "noise", "hole", "wide smear", "wide stain")
 N_GENERATED = 40
 SEED = 200
+UNLIKE_SETS = (
+    "axons",
+    "coating",
+    "crops",
+    "glands",
+    "membranes",
+    "mitochondria",
+    "neurons",
+    "nuclei",
+    "sandstone",
+    "seismic",
+    "steel",
+    "superalloy",
+)
+ORDER = (1, 4, 2, 5, 3, 6)  # mixes each set's two halves, which may have different sources
 
 
 class Mosaic(NamedTuple):
@@ -123,7 +139,7 @@ def auto(data: Data) -> Iterator[Row]:
 
 
 def speed(data: Data) -> Iterator[Row]:
-    """Seconds for 512×512 pixels, once warm."""
+    """Seconds for 512×512 pixels, and for 2048×2048 in four tiles, once warm."""
     textures = (max(data.texture_sets, key=len) * 2)[:6]
     image, _ = make_mosaic(textures, n_regions=6, random_state=SEED)
     detector = TextureAnomalyDetector(n_jobs=data.n_jobs)
@@ -132,6 +148,7 @@ def speed(data: Data) -> Iterator[Row]:
         "Gabor and k-means": lambda: gabor_k_means(image, 6),
         "detector: fit": lambda: detector.fit([image]),
         "detector: predict": lambda: detector.predict([image]),
+        "detector: predict, 2048×2048": lambda: detector.predict([np.tile(image, (4, 4))]),
     }
     for name, job in jobs.items():
         seconds, _ = warm_median(job)
@@ -222,7 +239,67 @@ def cracks(data: Data) -> Iterator[Row]:
         yield {"task": task.name, "pooled": pooled, "mean of the images": each}
 
 
-PARTS = {x.__name__: x for x in (clusters, auto, defects, false_alarms, cracks, speed)}
+def _judge(name: str, good: list[tuple[float, int]], faulty: list[tuple[float, int]]) -> Row:
+    """From each part's score and verdict."""
+    scores, verdicts = np.array(good + faulty).T
+    is_faulty = np.arange(len(scores)) >= len(good)
+    return {
+        "parts": name,
+        "AUROC": roc_auc_score(is_faulty, -scores),
+        "good, called faulty": f"{np.sum(verdicts[~is_faulty] < 0)} of {len(good)}",
+        "faulty, found": f"{np.sum(verdicts[is_faulty] < 0)} of {len(faulty)}",
+    }
+
+
+def _inspect(detector: TextureAnomalyDetector, images: list[Any]) -> list[tuple[float, int]]:
+    _, scores, verdicts = detector.inspect(images)
+    return list(zip(scores, verdicts, strict=True))
+
+
+def whole_parts(data: Data) -> Iterator[Row]:
+    """Whole parts, when 5% of the good ones may be called faulty."""
+    rng, good, faulty = np.random.default_rng(SEED), [], []
+    for detector, part, other in _halves(data):
+        good += _inspect(detector, [part])
+        faulty += _inspect(detector, [plant(part, kind, other, rng)[0] for kind in KINDS])
+    yield _judge("textures, fitted on one half", good, faulty)
+    if data.folder is None:
+        return
+    folder = data.folder / "field" / "defects" / "commutators"
+    sound, cracked = (
+        [io.read_image(folder / f"{kind}{number}.png") for number in range(1, 11)]
+        for kind in ("good", "bad")
+    )
+    for name, first in (("odd", 0), ("even", 1)):
+        detector = TextureAnomalyDetector(n_jobs=data.n_jobs).fit(sound[first::2])
+        results = _inspect(detector, sound[1 - first :: 2]), _inspect(detector, cracked)
+        yield _judge(f"commutators, fitted on the {name} ones", *results)
+    good, faulty = [], []
+    for index, image in enumerate(sound):
+        detector = TextureAnomalyDetector(n_jobs=data.n_jobs).fit([image])
+        good += _inspect(detector, sound[:index] + sound[index + 1 :])
+        faulty += _inspect(detector, cracked)
+    yield _judge("commutators, fitted on each one alone", good, faulty)
+
+
+def unlike_parts(data: Data) -> Iterator[Row]:
+    """Good parts that differ far more than products do: each field set's images, in turn."""
+    for n_good in (1, 2, 5) if data.folder else ():
+        verdicts: list[int] = []
+        for name in UNLIKE_SETS:
+            images = [io.read_image(data.folder / "field" / name / f"{i}.png") for i in ORDER]
+            for start in range(len(images)):
+                turned = images[start:] + images[:start]
+                detector = TextureAnomalyDetector(check_range=False, n_jobs=data.n_jobs)
+                verdicts += list(detector.fit(turned[:n_good]).predict_images(turned[n_good:]))
+        n_faulty = np.count_nonzero(np.less(verdicts, 0))
+        yield {"good images": n_good, "called faulty": f"{n_faulty} of {len(verdicts)}"}
+
+
+PARTS = {
+    x.__name__: x
+    for x in (clusters, auto, defects, false_alarms, cracks, whole_parts, unlike_parts, speed)
+}
 
 
 def main() -> None:

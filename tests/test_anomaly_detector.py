@@ -119,9 +119,10 @@ def test_a_flat_image_has_no_defect_but_a_spot_on_it_is_one():
 
 
 @pytest.mark.parametrize("rate", [0, 0.6, "1%", None, np.nan])
-def test_a_bad_rate_is_refused(rate):
-    with pytest.raises(ValueError, match="false_alarm_rate must be a number"):
-        TextureAnomalyDetector(rate).fit([GOOD])
+@pytest.mark.parametrize("name", ["false_alarm_rate", "image_false_alarm_rate"])
+def test_a_bad_rate_is_refused(name, rate):
+    with pytest.raises(ValueError, match=f"^{name} must be a number"):
+        TextureAnomalyDetector(**{name: rate}).fit([GOOD])
 
 
 def test_the_display_colours_the_defects_alone(detector):

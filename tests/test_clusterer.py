@@ -5,7 +5,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from hmtseg_sklearn import TextureClusterer, metrics, plotting
-from hmtseg_sklearn._unlabelled import sheets
+from hmtseg_sklearn._unlabelled import sampling
 from hmtseg_sklearn.datasets import load_sample_mosaic
 from tests.textures import halves, paint, stripes
 
@@ -92,7 +92,7 @@ def test_only_missing_pixels_are_marked_missing():
 
 
 def test_a_large_image_is_learned_from_cells(monkeypatch):
-    monkeypatch.setattr(sheets.make_sheets, "__defaults__", (2**16,))
+    monkeypatch.setattr(sampling.sample_cells, "__defaults__", (2**16,))
     truth = (np.add.outer(np.arange(600), np.arange(500)) > 500).astype(int)
     assert error(paint(truth), truth, "auto") < 0.02
 

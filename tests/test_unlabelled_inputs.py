@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from hmtseg_sklearn import HaarTransformer, TextureAnomalyDetector, TextureClusterer, io
-from hmtseg_sklearn._unlabelled import sheets
+from hmtseg_sklearn._unlabelled import sampling
 from hmtseg_sklearn._unlabelled.format import RECORDS
 from tests.textures import halves, paint
 
@@ -113,6 +113,6 @@ def test_other_channels_than_at_fit_are_refused(model):
 
 @pytest.mark.parametrize("shapes", [[(3000, 4000)], [(40, 90_000)], [(200, 200)] * 300])
 def test_fit_reads_a_bounded_sample(shapes):
-    found = sheets.make_sheets([np.broadcast_to(np.uint8(0), (*shape, 1)) for shape in shapes])
-    assert 0.7 < sum(sheet.usable().sum() for sheet in found) / sheets.MAX_PIXELS < 1.3
-    assert sum(sheet.image.size for sheet in found) < 2.3 * sheets.MAX_PIXELS
+    found = sampling.sample_cells([np.broadcast_to(np.uint8(0), (*shape, 1)) for shape in shapes])
+    assert 0.7 < sum(sheet.usable().sum() for sheet in found) / sampling.MAX_PIXELS < 1.3
+    assert sum(sheet.image.size for sheet in found) < 2.3 * sampling.MAX_PIXELS

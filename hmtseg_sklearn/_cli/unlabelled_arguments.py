@@ -45,9 +45,10 @@ def add_unlabelled(
     defects = add_command(
         commands,
         "defects",
-        "find what is unlike good samples, with no labels",
-        "It writes a mask for each image, with 1 on defects; overlays/NAME.png; and defects.csv, "
-        "with each defect's severity, size, place and shape.",
+        "find faulty parts and their defects, from good samples alone",
+        "It writes verdicts.csv, which calls each part good or faulty; a mask for each image, with "
+        "1 on defects; overlays/NAME.png; and defects.csv, with the severity, size, place and "
+        "shape of the faulty parts' defects.",
     )
     defects.add_argument(
         "good", type=Path, metavar="GOOD", help="an image with no defect, or a folder of them"
@@ -61,6 +62,16 @@ def add_unlabelled(
         help="the share of good pixels that may be called defects (default: 0.01)",
     )
     defects.add_argument(
+        "--image-false-alarm-rate",
+        type=float,
+        default=0.05,
+        metavar="SHARE",
+        help="the share of good parts that may be called faulty (default: 0.05)",
+    )
+    defects.add_argument(
+        "--all-defects", action="store_true", help="list the good parts' specks in defects.csv too"
+    )
+    defects.add_argument(
         "--min-size", type=int, default=1, metavar="PIXELS", help="leave out smaller defects"
     )
     defects.add_argument(
@@ -69,8 +80,22 @@ def add_unlabelled(
     defects.add_argument(
         "--scores", action="store_true", help="also write scores/NAME.tif: each pixel's severity"
     )
-    defects.add_argument(
-        "--no-adapt", action="store_true", help="make no allowance for each image's own exposure"
+    exposure = defects.add_mutually_exclusive_group()
+    exposure.add_argument(
+        "--adapt",
+        action="store_const",
+        const=True,
+        default="auto",
+        help="correct the exposure of most of each image (default: only a change that all of it "
+        "shares)",
+    )
+    exposure.add_argument(
+        "--no-adapt",
+        action="store_const",
+        const=False,
+        default="auto",
+        dest="adapt",
+        help="make no allowance for each image's own exposure",
     )
     for parser in (cluster, defects):
         add_output(parser, "FOLDER", "the folder to write into")

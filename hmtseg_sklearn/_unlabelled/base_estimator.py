@@ -1,6 +1,6 @@
 """What the estimators that need no labels share: checking images, and saving."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +20,8 @@ from .._validation.acquisition import Acquisition, conform, learn_acquisition
 from .._validation.images import Batch, check_images
 from .._validation.parameters import check_flag, check_number
 from .._validation.wording import image_name
-from .format import RECORDS
-from .sheets import Sheet, make_sheets
+from .format import RECORDS, upgrade_records
+from .sampling import ImageSample
 
 MOST_BANDS = 16  # with more than this, and than its shorter side, an array is taken for a volume
 LEAST_SIDE = 8
@@ -30,7 +30,7 @@ LEAST_SIDE = 8
 class Training(NamedTuple):
     """The checked sample of the training images, and what was learned of their units."""
 
-    sheets: list[Sheet]
+    samples: list[ImageSample]
     channels: Channels
     layout: Layout
     acquisition: Acquisition
@@ -51,31 +51,39 @@ class UnlabelledEstimator(ImageEstimator):
     def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         if "model_" not in state:
             return state
-        return state | {"model_": from_records(state["model_"], RECORDS)}
+        records = upgrade_records(state["model_"]) if version < 3 else state["model_"]
+        return state | {"model_": from_records(records, RECORDS)}
 
     def _check_parameters(self) -> None:
         check_number("tile_size", self.tile_size, 16, MAX_TILE_SIZE, whole=True)
         check_flag("check_range", self.check_range)
 
-    def _check_training(self, X: Any, n_least: int, job: str, rng: np.random.Generator) -> Training:
+    def _check_training(
+        self,
+        X: Any,
+        sampler: Callable[[Sequence[np.ndarray]], list[ImageSample]],
+        n_least: int,
+        job: str,
+        rng: np.random.Generator,
+    ) -> Training:
         """``job`` needs ``n_least`` pixels, and is named in the error if there are fewer."""
         self._refuse_volumes(X)
         batch = check_images(X)
         acquisition = learn_acquisition(batch)
         batch = conform(batch, acquisition)
-        sheets = make_sheets([x for x in batch.images if min(x.shape[:2]) >= LEAST_SIDE])
-        n_pixels = sum(np.count_nonzero(sheet.usable()) for sheet in sheets)
+        samples = sampler([x for x in batch.images if min(x.shape[:2]) >= LEAST_SIDE])
+        n_pixels = sum(np.count_nonzero(sample.usable()) for sample in samples)
         if n_pixels < n_least:
             raise ValueError(
                 f"{job} needs at least {n_least:,} pixels that are not missing, in images at least "
                 f"{LEAST_SIDE} pixels a side, and there are {n_pixels:,}. Give larger images, or "
                 "more of them."
             )
-        pairs = sample_pixels([sheet.region() for sheet in sheets], N_PAIRS, rng).pairs
+        pairs = sample_pixels([sample.region() for sample in samples], N_PAIRS, rng).pairs
         channels = fit_channels([pairs])
         layout = choose_layout(tree_settings(HMTTextureModel()), Batch(batch.images), channels)
         units = value_range.describe_channels([pairs], [x.dtype for x in batch.images])
-        return Training(sheets, channels, layout, acquisition, units)
+        return Training(samples, channels, layout, acquisition, units)
 
     def _keep(self, training: Training, model: Any) -> None:
         self.model_, self.n_channels_ = model, len(training.channels.centre)

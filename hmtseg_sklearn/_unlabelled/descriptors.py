@@ -1,7 +1,7 @@
 """Describing each block's texture, by filters that are learned from the images themselves.
 
 At each level of a pyramid, independent component analysis of small patches gives filters that
-answer sparsely to these images. A block is described by each filter's share of the response, by
+respond sparsely to these images. A block is described by each filter's share of the response, by
 the mean and deviation of the log response, and by a histogram of its values.
 """
 
@@ -22,7 +22,9 @@ N_PATCHES = 6000
 N_STEPS = 15
 N_BINS = (12, 4, 4)  # for each of those
 BIN_RANGE, BIN_WIDTH = 2.2, 0.8  # in deviations either way, and as a share of the bins' spacing
-QUIET = 3e-3  # deviations of noise that any image is taken to have, which bounds a filter's gain
+NOISE_FLOOR = (
+    3e-3  # deviations of noise that any image is taken to have, which bounds a filter's gain
+)
 STRIP_PIXELS = 2**14  # whose responses stay in cache
 
 
@@ -39,7 +41,7 @@ class Descriptor(NamedTuple):
     bin_centres: np.ndarray  # (n_bins,), in deviations
     bin_widths: np.ndarray  # (n_bins,), likewise
     limit: float = 12.0  # planes are clipped to this many deviations either way, for hot pixels
-    faint: float = 0.1  # added to a response
+    epsilon: float = 0.1  # added to a response
     least_share: float = 0.05  # added to a filter's share before its log is taken
     least_count: float = 0.01  # added to a bin's share before its root is taken
     least_variance: float = 1e-3  # of the log response, which keeps rounding out of its root
@@ -106,7 +108,7 @@ class Descriptor(NamedTuple):
             maps = np.empty((n_filters + 2, height * width), f32)
             shares = maps[:-2]
             np.matmul(weights.reshape(n_filters, -1), patches.reshape(side**2, -1), out=shares)
-            sizes = np.abs(shares, out=shares).mean(axis=0) + f32(self.faint)
+            sizes = np.abs(shares, out=shares).mean(axis=0) + f32(self.epsilon)
             shares /= sizes
             np.square(np.log(sizes, out=maps[-2]), out=maps[-1])
             parts.append(block_means(maps.reshape(-1, height, width), n_levels))
@@ -166,7 +168,7 @@ def _learn_filters(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """``(n_pixels - 1, n_pixels)`` filters of zero sum, by FastICA on ``(n_pixels, n)`` patches."""
     basis = helmert(len(patches))
     details = basis @ patches
-    # Evening out the contrast gives a faint texture as much say as a bold one.
+    # Evening out the contrast weighs a faint texture as much as a bold one.
     sizes = np.sqrt(np.square(details).mean(axis=0))
     even = details / (sizes + 0.3 * np.median(sizes) + 1e-4)
     variances, axes = np.linalg.eigh(even @ even.T / len(sizes))
@@ -181,5 +183,5 @@ def _learn_filters(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     filters = rotation @ whitener
     responses = np.abs(filters @ details)
     # Where most patches are flat the median is 0, and where all are, so is the mean.
-    least = np.maximum(0.1 * responses.mean(axis=1), QUIET * np.linalg.norm(filters, axis=1))
+    least = np.maximum(0.1 * responses.mean(axis=1), NOISE_FLOOR * np.linalg.norm(filters, axis=1))
     return (filters @ basis / np.maximum(np.median(responses, axis=1), least)[:, None]).astype(f32)

@@ -8,6 +8,8 @@ from .._compute.products import ROWS, add_product
 from .._grid.tiles import round_up
 
 f32 = np.float32
+MIN_DEVIATION = 0.005  # of a feature; all are logs, roots of shares, or in deviations
+RIDGE = 0.005  # added to each variance of standardised points
 
 
 def nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -65,6 +67,30 @@ def shrunk_gaussians(
     """Means and covariances, as if each had ``n_prior`` more points of covariance ``prior``."""
     counts, means, scatters = scatter(sums)
     return means, (scatters + n_prior * prior) / (counts + n_prior)[:, None, None]
+
+
+def _deviations(points: np.ndarray) -> np.ndarray:
+    return points.std(axis=1) + f32(MIN_DEVIATION)
+
+
+def standardised(points: np.ndarray) -> np.ndarray:
+    """``(d, n)`` points with a mean of 0 and a deviation of about 1 in each feature."""
+    return (points - points.mean(axis=1, keepdims=True)) / _deviations(points)[:, None]
+
+
+def fit_gaussians(
+    points: np.ndarray, labels: np.ndarray, n_prior: float, total_share: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and whitener of each group of ``(d, n)`` points.
+
+    Each covariance is given ``n_prior`` points' worth of the pooled one, and ``total_share`` of
+    that of all the points is added to it.
+    """
+    sums, deviations = group_sums(standardised(points), labels), _deviations(points)
+    means, covariances = shrunk_gaussians(sums, pooled_covariance(sums, RIDGE), n_prior)
+    covariances += total_share * pooled_covariance(sums.sum(axis=0, keepdims=True), 0)
+    whiteners = whiteners_of(covariances + RIDGE * np.eye(len(points)))
+    return means * deviations + points.mean(axis=1), whiteners / deviations
 
 
 def whiteners_of(covariances: np.ndarray) -> np.ndarray:

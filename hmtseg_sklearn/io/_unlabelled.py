@@ -1,6 +1,6 @@
 """From files without labels to a folder of clusters, or of defects."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from .. import measure
 from .._colors import backdrop
-from .._unlabelled.sheets import evenly_chosen
+from .._unlabelled.sampling import evenly_chosen
 from .._validation.parameters import check_number
 from .._validation.wording import naming
 from ..measure._scale import scale_of
@@ -26,7 +26,7 @@ from ._tables import Table, appending
 from ._writers import put_bands, put_labels
 
 DEFECTS = Legend({0: (0, 0, 0), 1: (255, 40, 40)}, {0: "good", 1: "defect"})
-DEFECT_TABLE = "defects.csv"
+DEFECT_TABLE, VERDICT_TABLE = "defects.csv", "verdicts.csv"
 TINT = 0.25
 Files = dict[str, Path]
 
@@ -164,6 +164,7 @@ def inspect_files(
     folder: File,
     *,
     scores: bool = False,
+    all_defects: bool = False,
     min_size: int = 1,
     unit: str | None = None,
     as_is: bool = False,
@@ -171,13 +172,15 @@ def inspect_files(
     progress: Callable[[float], None] | None = None,
     on_error: Callable[[Exception], None] | None = None,
     on_table: Callable[[Path, Table], None] | None = None,
+    on_verdict: Callable[[dict[str, Any]], None] | None = None,
     **reading: Any,
 ) -> Report:
-    """Fit a detector to good images, and write the defects of others, as ``hmtseg defects`` does.
+    """Fit a detector to good images, and judge other parts, as ``hmtseg defects`` does.
 
     Each image gets a mask, with 1 on defects and 0 elsewhere, and ``overlays/NAME.png``.
-    ``defects.csv`` has the columns of `measure.object_table`, and each defect's ``severity``: the
-    most by which it passes the threshold.
+    ``verdicts.csv`` says whether each part is good or faulty. ``defects.csv`` lists the defects of
+    the faulty parts, with the columns of `measure.object_table` and each one's ``severity``: the
+    most by which it passes the threshold. After Ctrl-C, both have the rows of the finished images.
 
     Parameters
     ----------
@@ -188,12 +191,16 @@ def inspect_files(
     folder : path
     scores : bool, default=False
         Also write ``scores/NAME.tif``: each pixel's severity, which is negative where it is good.
+    all_defects : bool, default=False
+        List the specks of the good parts in ``defects.csv`` too.
     min_size : int, default=1
-        Defects of fewer pixels are left out of the masks and the table.
+        Defects of fewer pixels are left out of the masks and the tables. No verdict changes.
     unit, as_is, overwrite, progress, on_error
         As in `segment_files`.
     on_table : callable, optional
-        Is given each image's path and its rows of the table, the most severe first.
+        Is given each image's path and its rows of ``defects.csv``, the most severe first.
+    on_verdict : callable, optional
+        Is given each image's row of ``verdicts.csv``, as a dict.
     **reading
         The keywords of `read_image`.
 
@@ -212,24 +219,47 @@ def inspect_files(
         *map(list_images, (good, images)),
     )
     outputs = run.plan(paths, {"overlays": ".png"} | ({"scores": ".tif"} if scores else {}), check)
-    check_outputs([*outputs, run.folder / DEFECT_TABLE], run.inputs([*good, *paths]), overwrite)
+    outputs += [run.folder / DEFECT_TABLE, run.folder / VERDICT_TABLE]
+    check_outputs(outputs, run.inputs([*good, *paths]), overwrite)
     if not run.plans:
         return run.report
     run.fit(detector, evenly_chosen(good))
-    tables: dict[Any, Table] = {}
+    defects: dict[Any, Table] = {}
+    verdicts: dict[Any, dict[str, Any]] = {}
 
     def write(image: Image, drafts: Files) -> None:
-        severity = -detector.decision_function([run.for_model(image)])[0]
-        tables[image.path] = _put_defects(severity, image, drafts, min_size, unit)
+        [decision], [score], [verdict] = detector.inspect([run.for_model(image)])
+        found = _put_defects(-decision, image, drafts, min_size, unit)
+        listed = found if verdict < 0 or all_defects else {key: x[:0] for key, x in found.items()}
+        defects[image.path] = listed
+        verdicts[image.path] = {
+            "verdict": "faulty" if verdict < 0 else "good",
+            "score": round(float(score), 3),
+            "defects": len(listed["object"]),
+            "pixels": int(listed["pixels"].sum()),
+            "severity": float(listed["severity"].max(initial=0)),
+        }
 
-    run.write_each(detector.n_channels_, write, progress)
-    if run.report.written:
-        with written_whole(run.folder / DEFECT_TABLE) as draft, appending(draft) as append:
-            for path in run.report.written:
-                append({"image": [path.name] * len(tables[path]["object"]), **tables[path]})
-                if on_table:
-                    on_table(path, tables[path])
+    try:
+        run.write_each(detector.n_channels_, write, progress)
+    finally:  # also after Ctrl-C
+        rows = {x: {key: [value] for key, value in verdicts[x].items()} for x in run.report.written}
+        _put_table(run.folder / VERDICT_TABLE, rows)
+        _put_table(run.folder / DEFECT_TABLE, {x: defects[x] for x in run.report.written})
+    for path in run.report.written:
+        if on_table:
+            on_table(path, defects[path])
+        if on_verdict:
+            on_verdict({"image": path.name} | verdicts[path])
     return run.report
+
+
+def _put_table(path: Path, tables: Mapping[Path, Table]) -> None:
+    """Write each image's rows under its name. With no image, nothing is written."""
+    if tables:
+        with written_whole(path) as draft, appending(draft) as append:
+            for image, table in tables.items():
+                append({"image": [image.name] * len(table["pixels"]), **table})
 
 
 def _put_defects(

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from hmtseg_sklearn import io, metrics
+from hmtseg_sklearn import TextureAnomalyDetector, io, metrics
 from tests.textures import halves, paint, stripes
 
 IMAGE, TRUTH = halves((96, 128))
@@ -75,6 +75,46 @@ def test_defects_gives_masks_overlays_and_a_table(hmtseg, parts):
     assert np.array_equal(red > green, mask == 1)
 
 
+def test_only_faulty_parts_have_their_defects_listed(hmtseg, parts):
+    said = hmtseg("defects", "good", "parts", "-o", "out", "--false-alarm-rate", 0.05)
+    assert "Faulty: 1 of 2" in said
+    verdicts, defects = rows("out/verdicts.csv"), rows("out/defects.csv")
+    assert [(x["image"], x["verdict"], int(x["defects"])) for x in verdicts] == [
+        ("'=smeared.png", "faulty", len(defects)),
+        ("clean.png", "good", 0),
+    ]
+    assert float(verdicts[0]["score"]) < float(verdicts[1]["score"])
+    assert {row["image"] for row in defects} == {"'=smeared.png"}
+
+    hmtseg("defects", "good", "parts", "-o", "all", "--false-alarm-rate", 0.05, "--all-defects")
+    assert {row["image"] for row in rows("all/defects.csv")} == {"'=smeared.png", "clean.png"}
+
+
+@pytest.mark.parametrize(
+    ("options", "stained", "dim"),
+    [([], True, False), (["--adapt"], False, False), (["--no-adapt"], True, True)],
+)
+def test_each_way_of_adapting_can_be_chosen(hmtseg, options, stained, dim):
+    save("good.png", stripes(0, (160, 160), 1))
+    part = stripes(0, (160, 160), 2)
+    save("parts/dim.png", part // 2)
+    part[:, :110] //= 2
+    save("parts/stained.png", part)
+    hmtseg("defects", "good.png", "parts", "-o", "out", *options)
+    assert (np.asarray(Image.open("out/stained.png"))[:, :90].mean() > 0.5) == stained
+    assert (np.asarray(Image.open("out/dim.png")).mean() > 0.5) == dim
+
+
+def test_the_rows_of_finished_parts_survive_an_interrupt(parts):
+    def interrupt(share):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        io.inspect_files(TextureAnomalyDetector(), "good", "parts", "out", progress=interrupt)
+    assert [row["verdict"] for row in rows("out/verdicts.csv")] == ["faulty"]
+    assert rows("out/defects.csv")
+
+
 def test_no_defect_gives_a_table_of_no_rows(hmtseg):
     save("flat.png", np.full((80, 80), 9, np.uint8))
     hmtseg("defects", "flat.png", "flat.png", "-o", "out")
@@ -98,6 +138,7 @@ def test_a_damaged_file_is_named_and_the_rest_are_done(refused, parts, command):
         ("cluster stack.tif -o out", "is a stack"),
         ("defects good good -o good --overwrite", "would replace an input"),
         ("defects good good -o parts --false-alarm-rate 5", "--false-alarm-rate must be"),
+        ("defects good parts -o out --image-false-alarm-rate 5", "--image-false-alarm-rate must"),
         ("defects good parts/clean.png -o out --unit furlong", "--unit"),
         ("defects small.png parts -o out", "needs at least 4,096 pixels"),
         ("defects stack.tif parts -o out", "stack.tif"),

@@ -15,7 +15,7 @@ N_SLOW, N_FINE = 16, 3
 LAG = 3  # blocks; nearer ones share pixels once they are blurred
 RIDGE = 0.05
 FEW_BLOCKS = 1000  # at this many the ridge is doubled, since chance alone makes slow features
-FAINT = 0.02  # a feature that varies less than this tells nothing
+MIN_DEVIATION = 0.02  # a feature that varies less than this tells nothing
 N_ROUNDS = 3
 FINE_GAIN = 1.5
 
@@ -39,7 +39,7 @@ def fit_embedding(features: np.ndarray, blocks: Blocks) -> tuple[np.ndarray, np.
 
     The slow axes come first, and then the fine ones.
     """
-    centre, scales = features.mean(axis=1), np.maximum(features.std(axis=1), FAINT)
+    centre, scales = features.mean(axis=1), np.maximum(features.std(axis=1), MIN_DEVIATION)
     sharp = (features - centre[:, None]) / scales[:, None]
     smooth, ridge = blocks.blur(sharp), RIDGE * (1 + FEW_BLOCKS / len(blocks))
     total = (smooth @ smooth.T).astype(float) / len(blocks)

@@ -17,6 +17,7 @@ from ..._validation.acquisition import to_input_grid
 from ..._validation.parameters import check_number, generator
 from ..._validation.wording import setting
 from ..base_estimator import UnlabelledEstimator
+from ..sampling import sample_cells
 from .fit import fit_clusters
 
 MAX_CLUSTERS = 32
@@ -110,9 +111,9 @@ class TextureClusterer(ClusterMixin, UnlabelledEstimator):
             generator(self.random_state),
         )
         with serial_blas():
-            training = self._check_training(X, LEAST_PIXELS * (asked or 1), job, rng)
-            sheets, channels, layout, acquisition, _ = training
-            model, fits = fit_clusters(plan, sheets, channels, layout, asked, rng)
+            training = self._check_training(X, sample_cells, LEAST_PIXELS * (asked or 1), job, rng)
+            samples, channels, layout, acquisition, _ = training
+            model, fits = fit_clusters(plan, samples, channels, layout, asked, rng)
         self.estimators_ = [
             set_fitted(
                 HMTTextureModel(), x.turned[0], channels, layout, acquisition, f"Cluster {i}"

@@ -15,10 +15,10 @@ from ..._segment.train.blends import TREES
 from ..._segment.train.plan import Labelled, Plan
 from ..._segment.train.textures import Fits, fit_classes, sample_classes
 from ..descriptors import fit_descriptor
-from ..sheets import Sheet
+from ..sampling import ImageSample
 from .blocks import SCALE, Blocks
 from .embedding import fit_embedding
-from .search import WIDE, Grain, find_clusters, fit_students
+from .search import WIDE, RegionSize, find_clusters, fit_t_mixture
 from .stage import Statistics
 
 WEIGHT = 0.6  # of the trees, and of the statistics: they read the same pixels
@@ -26,17 +26,17 @@ WEIGHT = 0.6  # of the trees, and of the statistics: they read the same pixels
 
 def _search(
     plan: Plan,
-    sheets: Sequence[Sheet],
+    samples: Sequence[ImageSample],
     channels: Channels,
     n_clusters: int | None,
     rng: np.random.Generator,
-) -> tuple[Statistics, Labelled, Grain]:
-    """The clusters' statistics, the sheets with each block's cluster, and the regions' grain."""
-    all_planes = [to_planes(sheet.image, channels)[0] for sheet in sheets]
-    usable = [sheet.usable() for sheet in sheets]
+) -> tuple[Statistics, Labelled, RegionSize]:
+    """The clusters' statistics, the samples with each block's cluster, and the regions' size."""
+    all_planes = [to_planes(sample.image, channels)[0] for sample in samples]
+    usable = [sample.usable() for sample in samples]
     descriptor = fit_descriptor(all_planes, usable, rng)
     # The seams are cut out, so that the cells of a large image become neighbours.
-    cores = [np.ix_(x.rows[:: 2**SCALE], x.columns[:: 2**SCALE]) for x in sheets]
+    cores = [np.ix_(x.rows[:: 2**SCALE], x.columns[:: 2**SCALE]) for x in samples]
     shares = [block_means(mask[None].astype(np.float32), SCALE)[0] for mask in usable]
     fullest = max(share.max() for share in shares)
     blocks = Blocks([x[core] >= fullest / 2 for x, core in zip(shares, cores, strict=True)])
@@ -45,36 +45,36 @@ def _search(
 
     centre, axes = fit_embedding(features, blocks)
     points = axes @ (features - centre[:, None])
-    labels, grain = find_clusters(points, blocks, n_clusters, rng)
+    labels, region = find_clusters(points, blocks, n_clusters, rng)
     # Blocks on a boundary hold some of both sides, so a cluster that can does without them.
     inside = blocks.interior(labels, 1)
     kept = inside | (np.bincount(labels, inside) < np.bincount(labels) / 2)[labels]
     all_codes = []
     for index, found in enumerate(blocks.spread(np.where(kept, labels, UNLABELLED), UNLABELLED)):
-        image, codes = sheets[index].image, np.full(shares[index].shape, UNLABELLED, CODE_DTYPE)
+        image, codes = samples[index].image, np.full(shares[index].shape, UNLABELLED, CODE_DTYPE)
         codes[cores[index]] = found
         all_codes.append(without_missing(image, upsample(codes, image.shape, 2**SCALE)))
-    students = fit_students(points[: grain.n_axes, kept], labels[kept])
-    stage = Statistics(descriptor, centre, axes[: grain.n_axes], students, SCALE)
-    return stage, Labelled([sheet.image for sheet in sheets], all_codes), grain
+    mixture = fit_t_mixture(points[: region.n_axes, kept], labels[kept])
+    stage = Statistics(descriptor, centre, axes[: region.n_axes], mixture, SCALE)
+    return stage, Labelled([sample.image for sample in samples], all_codes), region
 
 
 def fit_clusters(
     plan: Plan,
-    sheets: Sequence[Sheet],
+    samples: Sequence[ImageSample],
     channels: Channels,
     layout: Layout,
     n_clusters: int | None,
     rng: np.random.Generator,
 ) -> tuple[Model, Fits]:
     """A segmenter's model with a class for each cluster. ``plan`` names no classes yet."""
-    statistics, data, grain = _search(plan, sheets, channels, n_clusters, rng)
-    plan = plan._replace(names=[f"Cluster {i}" for i in range(len(statistics.students.means))])
+    statistics, data, region = _search(plan, samples, channels, n_clusters, rng)
+    plan = plan._replace(names=[f"Cluster {i}" for i in range(len(statistics.mixture.means))])
     start = Fits(channels, layout, sample_classes(plan, data, rng), plan.trees, [])
     fits = fit_classes(plan, start, rng)
     tone, likelihood = fits.stages()
     terms = Term(tone, 0.0), Term(likelihood, WEIGHT), Term(statistics, WEIGHT)
     smoothness = WEIGHT * (TREES.smoothness + WIDE.boundary_cost / 2**SCALE)
-    smoothness *= grain.boundary_cost / WIDE.boundary_cost
+    smoothness *= region.boundary_cost / WIDE.boundary_cost
     decoder = Decoder("boundary", plan.coarse_scale, 0, smoothness, np.zeros(plan.n_classes))
     return Model(fits.textures(), terms, decoder), fits

@@ -18,7 +18,7 @@ from ..groups import (
 )
 from .blocks import Blocks
 from .embedding import N_FINE, N_SLOW
-from .stage import Students
+from .stage import StudentTMixture
 
 N_PRIOR = 30  # blocks' worth of the pooled covariance in each cluster's own
 VARIANCE_FLOOR = 0.05  # a block of an even texture varies by about 5 along each axis
@@ -26,12 +26,12 @@ LEAST_DRIFT = 0.4  # and drifts by a little more than this
 LEAST_INTERIOR = 0.05
 LEAST_START, START_FACTOR = 32, 3
 N_SETTLING = 3
-DOUBTFUL = 6.0  # wide regions that are less separated than this may be the wrong answer
-NARROW_HANDICAP = 1.5  # narrow ones must then be this many times as well separated
-MOST_SAY = 0.7  # of one merge in the choice of their number, as a log of its separation
+WEAK_SEPARATION = 6.0  # wide regions that are less separated than this may be the wrong answer
+NARROW_MARGIN = 1.5  # narrow ones must then be this many times as well separated
+MAX_VOTE = 0.7  # of one merge in the choice of their number, as a log of its separation
 
 
-class Grain(NamedTuple):
+class RegionSize(NamedTuple):
     """The size of region that a search looks for."""
 
     boundary_cost: float  # nats for a block's side
@@ -41,9 +41,9 @@ class Grain(NamedTuple):
     distinct: float  # the separation past which two clusters are taken for two textures
 
 
-WIDE = Grain(6.0, 2, N_SLOW, np.inf, 12.0)
+WIDE = RegionSize(6.0, 2, N_SLOW, np.inf, 12.0)
 # This would also split one coarse texture into its parts, and so needs more to be believed.
-NARROW = Grain(1.5, 1, N_SLOW + N_FINE, 4.0, 30.0)
+NARROW = RegionSize(1.5, 1, N_SLOW + N_FINE, 4.0, 30.0)
 
 
 class Merge(NamedTuple):
@@ -68,25 +68,25 @@ def _blurred(points: np.ndarray, blocks: Blocks, n_blurs: int) -> np.ndarray:
     return points
 
 
-def fit_students(points: np.ndarray, labels: np.ndarray) -> Students:
+def fit_t_mixture(points: np.ndarray, labels: np.ndarray) -> StudentTMixture:
     """The distribution of each cluster's ``(d, n)`` points."""
     means, covariances = _gaussians(points, labels, VARIANCE_FLOOR)
-    return Students(means, whiteners_of(covariances))
+    return StudentTMixture(means, whiteners_of(covariances))
 
 
 def _relabel(
     points: np.ndarray,
     blocks: Blocks,
     labels: np.ndarray,
-    grain: Grain,
+    region: RegionSize,
     n_least: int,
     n_rounds: int,
 ) -> np.ndarray:
     """Fit and label in turn. The prior is weakened if it would leave too few clusters."""
     for _ in range(n_rounds):
-        costs = fit_students(points, labels).costs(points)
+        costs = fit_t_mixture(points, labels).costs(points)
         for weakening in (1, 4, 16):
-            found = compact(blocks.label(costs, grain.boundary_cost / weakening))
+            found = compact(blocks.label(costs, region.boundary_cost / weakening))
             if found.max() + 1 >= min(n_least, len(costs)):
                 labels = found
                 break
@@ -120,7 +120,7 @@ def _drifts(
     return np.maximum(np.sqrt(variances) * scales, LEAST_DRIFT)
 
 
-def best_merge(points: np.ndarray, blocks: Blocks, labels: np.ndarray, grain: Grain) -> Merge:
+def best_merge(points: np.ndarray, blocks: Blocks, labels: np.ndarray, region: RegionSize) -> Merge:
     """The merge that loses least log-likelihood, for the boundary and the drift that it has.
 
     Two halves of one uneven texture also differ, but they meet along a long boundary, and each
@@ -130,63 +130,63 @@ def best_merge(points: np.ndarray, blocks: Blocks, labels: np.ndarray, grain: Gr
     counts, (first, second) = sums[:, 0, 0], np.triu_indices(len(sums), 1)
     sizes = 1 / (1 / counts[first] + 1 / counts[second])
     contacts = 1 + np.minimum(
-        blocks.borders(labels)[first, second] / np.sqrt(sizes), grain.most_contact
+        blocks.borders(labels)[first, second] / np.sqrt(sizes), region.most_contact
     )
     drifts = _drifts(points, blocks, labels, first, second)
     separations = _losses(sums, first, second) / (contacts * drifts * np.sqrt(counts.mean()))
     # Blocks that straddle a boundary are unlike both sides, but are no texture. They go first.
-    thin = np.bincount(labels, blocks.interior(labels, grain.n_blurs)) < LEAST_INTERIOR * counts
+    thin = np.bincount(labels, blocks.interior(labels, region.n_blurs)) < LEAST_INTERIOR * counts
     separations[(thin[first] != thin[second]) & (contacts > 1)] *= 1e-3
     best = separations.argmin()
     return Merge(first[best], second[best], separations[best])
 
 
 def merge_path(
-    points: np.ndarray, blocks: Blocks, grain: Grain, n_least: int, rng: np.random.Generator
+    points: np.ndarray, blocks: Blocks, region: RegionSize, n_least: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Ever coarser labels, down to ``n_least`` clusters, each with its least separation.
 
     That of one cluster is 0.
     """
-    points, n_start = points[: grain.n_axes], max(LEAST_START, START_FACTOR * n_least)
-    labels = k_means(_blurred(points, blocks, grain.n_blurs), n_start, rng)
-    labels = _relabel(points, blocks, labels, grain, n_least, N_SETTLING)
+    points, n_start = points[: region.n_axes], max(LEAST_START, START_FACTOR * n_least)
+    labels = k_means(_blurred(points, blocks, region.n_blurs), n_start, rng)
+    labels = _relabel(points, blocks, labels, region, n_least, N_SETTLING)
     while labels.any():
-        merge = best_merge(points, blocks, labels, grain)
+        merge = best_merge(points, blocks, labels, region)
         yield labels, merge.separation
         if labels.max() < n_least:
             return
         labels = compact(np.where(labels == merge.second, merge.first, labels))
-        labels = _relabel(points, blocks, labels, grain, n_least, 1)
+        labels = _relabel(points, blocks, labels, region, n_least, 1)
     yield labels, 0.0
 
 
 def _search(
     points: np.ndarray,
     blocks: Blocks,
-    grain: Grain,
+    region: RegionSize,
     n_clusters: int | None,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, float]:
     """The step of `merge_path` that has ``n_clusters``, or that has the likeliest number."""
-    path = list(merge_path(points, blocks, grain, n_clusters or 1, rng))
+    path = list(merge_path(points, blocks, region, n_clusters or 1, rng))
     # Stop where the merges before were most clearly of one texture, and those after of two.
-    says = np.log([1, *(separation / grain.distinct for _, separation in path[:-1])])
-    return path[-1 if n_clusters else np.cumsum(says.clip(-MOST_SAY, MOST_SAY)).argmin()]
+    votes = np.log([1, *(separation / region.distinct for _, separation in path[:-1])])
+    return path[-1 if n_clusters else np.cumsum(votes.clip(-MAX_VOTE, MAX_VOTE)).argmin()]
 
 
 def find_clusters(
     points: np.ndarray, blocks: Blocks, n_clusters: int | None, rng: np.random.Generator
-) -> tuple[np.ndarray, Grain]:
-    """The cluster of each of ``(d, n)`` points, the largest first, and the grain that found them.
+) -> tuple[np.ndarray, RegionSize]:
+    """The cluster of each of ``(d, n)`` points, the largest first, and the size that found them.
 
     With no ``n_clusters``, their number is chosen.
     """
-    grain, (labels, separation) = WIDE, _search(points, blocks, WIDE, n_clusters, rng)
-    if n_clusters != 1 and separation < DOUBTFUL:
+    region, (labels, separation) = WIDE, _search(points, blocks, WIDE, n_clusters, rng)
+    if n_clusters != 1 and separation < WEAK_SEPARATION:
         # The textures may be mingled too finely to pay for their boundaries.
         others, rival = _search(points, blocks, NARROW, n_clusters, rng)
-        if rival > max(NARROW_HANDICAP * separation, DOUBTFUL):
-            labels, grain = others, NARROW
-    labels = _relabel(points[: grain.n_axes], blocks, labels, grain, labels.max() + 1, N_SETTLING)
-    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels], grain
+        if rival > max(NARROW_MARGIN * separation, WEAK_SEPARATION):
+            labels, region = others, NARROW
+    labels = _relabel(points[: region.n_axes], blocks, labels, region, labels.max() + 1, N_SETTLING)
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels], region

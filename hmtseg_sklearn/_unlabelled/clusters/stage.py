@@ -12,18 +12,18 @@ from ..descriptors import Descriptor
 from ..groups import squared_distances
 
 
-class Students(NamedTuple):
+class StudentTMixture(NamedTuple):
     """A Student's t distribution for each cluster."""
 
     means: np.ndarray  # (k, d)
     whiteners: np.ndarray  # (k, d, d)
-    freedom: float = 8.0
+    degrees_of_freedom: float = 8.0
 
     def costs(self, points: np.ndarray) -> np.ndarray:
         """``(k, n)`` in nats, for ``(d, n)`` points."""
         costs = squared_distances(points, self.means, self.whiteners)
-        np.log1p(costs / np.float32(self.freedom), out=costs)
-        costs *= (self.freedom + len(points)) / 2
+        np.log1p(costs / np.float32(self.degrees_of_freedom), out=costs)
+        costs *= (self.degrees_of_freedom + len(points)) / 2
         costs -= np.log(self.whiteners.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
         return costs
 
@@ -38,7 +38,7 @@ class Statistics(Stage):
     descriptor: Descriptor
     centre: np.ndarray  # (n_features,)
     axes: np.ndarray  # (d, n_features)
-    students: Students
+    mixture: StudentTMixture
     block_scale: int
 
     @property
@@ -51,7 +51,7 @@ class Statistics(Stage):
     def costs(self, view: View, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
         features = self.descriptor.describe(view.planes, self.block_scale)
         points = self.axes @ (features.reshape(len(features), -1) - self.centre[:, None])
-        costs = self.students.costs(points).reshape(-1, *features.shape[1:])
+        costs = self.mixture.costs(points).reshape(-1, *features.shape[1:])
         costs -= costs.min(axis=0)
         if view.missing is not None:
             costs *= block_means((~view.missing[None]).astype(np.float32), self.block_scale)

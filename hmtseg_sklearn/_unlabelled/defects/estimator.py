@@ -1,9 +1,10 @@
 """The detector of defects."""
 
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from ..._compute.threads import serial_blas, thread_map, threads_for
@@ -12,29 +13,45 @@ from ..._hmt.estimator import HMTTextureModel, tree_settings
 from ..._segment.train.textures import ROUGHNESS
 from ..._validation.acquisition import to_input_grid
 from ..._validation.images import Batch
-from ..._validation.parameters import check_flag, check_number, generator
+from ..._validation.parameters import check_number, generator
+from ..._validation.wording import image_name, setting
 from ..base_estimator import UnlabelledEstimator
+from ..sampling import sample_windows
 from .fit import LEAST_RATE, MOST_RATE, fit_detector
 from .model import BLOCK
+from .parts import PartModel, block_scores
 
 LEAST_PIXELS = 4096
 
 
+class Inspection(NamedTuple):
+    """What `TextureAnomalyDetector.inspect` gives."""
+
+    decisions: Any  # as `decision_function` gives
+    scores: np.ndarray  # as `score_images` gives
+    verdicts: np.ndarray  # as `predict_images` gives
+
+
 class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
-    """Finds the pixels that are unlike good texture, having seen good texture only.
+    """Finds faulty parts and their defects, having seen good parts only.
 
     It is used as scikit-learn's outlier detectors are, but gives an ``(H, W)`` map for each image.
-    The good images may show several textures, and may differ in exposure. Mask any defects that
-    they have, or set them to NaN.
+    `predict_images` and `score_images` judge each image as a whole. The good images may show
+    several textures, and may differ in exposure. All that they show is taken to be good, so mask
+    any defects that they have, or set them to NaN.
 
     Parameters
     ----------
     false_alarm_rate : float, default=0.01
         The share of good pixels that `predict` may call defects, up to 0.5. It takes effect at
         once, with no new ``fit``.
-    adapt : bool, default=True
-        Allow for each image's own gain, offset and gamma, as judged from it alone. This too takes
+    image_false_alarm_rate : float, default=0.05
+        The share of good parts that `predict_images` may call faulty, up to 0.5. This too takes
         effect at once.
+    adapt : "auto" or bool, default="auto"
+        ``"auto"`` corrects a change of exposure only if the whole image shares it. True corrects
+        that of most of the image, and so takes a stain that covers most of it for the light. False
+        corrects none. This too takes effect at once.
     check_range : bool, default=True
         Refuse images whose values are on another scale than the training images'.
     tile_size : int, default=1024
@@ -50,6 +67,8 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
     offset_ : float
         `decision_function` is `score_samples` less this. It is set on parts of the good images
         that were held back.
+    image_offset_ : float
+        `predict_images` calls a part faulty if `score_images` is below this.
     n_channels_ : int
     channel_names_, pixel_size_ : tuple or None
         Those of the training images, if they came from `io.read_image` with any.
@@ -66,13 +85,16 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
     >>> [verdicts] = detector.predict([part])
     >>> verdicts[116, [216, 400]].tolist()
     [-1, 1]
+    >>> detector.predict_images([part, data.gravel()[256:]]).tolist()
+    [-1, 1]
     """
 
     def __init__(
         self,
         false_alarm_rate: float = 0.01,
         *,
-        adapt: bool = True,
+        image_false_alarm_rate: float = 0.05,
+        adapt: bool | Literal["auto"] = "auto",
         check_range: bool = True,
         tile_size: int = 1024,
         n_jobs: int | None = -1,
@@ -80,6 +102,7 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         verbose: int = 0,
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
+        self.image_false_alarm_rate = image_false_alarm_rate
         self.adapt = adapt
         self.check_range = check_range
         self.tile_size = tile_size
@@ -88,7 +111,7 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn good texture, from a sample of about a million of its pixels.
+        """Learn good texture, from a sample of about four million of its pixels.
 
         Parameters
         ----------
@@ -103,10 +126,11 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         self._check_parameters()
         rng, trees = generator(self.random_state), tree_settings(HMTTextureModel())
         with serial_blas():
-            training = self._check_training(X, LEAST_PIXELS, "Learning good texture", rng)
-            sheets, channels, layout, _, _ = training
+            job = "Learning good texture"
+            training = self._check_training(X, sample_windows, LEAST_PIXELS, job, rng)
+            samples, channels, layout, _, _ = training
             options = trees.loosened(ROUGHNESS, 1), self.n_jobs
-            self._keep(training, fit_detector(sheets, channels, layout, *options, rng))
+            self._keep(training, fit_detector(samples, channels, layout, *options, rng))
         return self
 
     def predict(self, X: Any) -> Any:
@@ -123,12 +147,12 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         """
         given, scores = self._score(X)
         offset = np.float32(self.offset_)
-        return given.like_input([np.where(x < offset, np.int8(-1), np.int8(1)) for x in scores])
+        maps = _on_input_grids(scores, given)
+        return given.like_input([np.where(x < offset, np.int8(-1), np.int8(1)) for x in maps])
 
     def decision_function(self, X: Any) -> Any:
         """An ``(H, W)`` float32 map for each image: negative on defects, and NaN where missing."""
-        given, scores = self._score(X)
-        return given.like_input([np.subtract(x, np.float32(self.offset_), out=x) for x in scores])
+        return self._decisions(*self._score(X))
 
     def score_samples(self, X: Any) -> Any:
         """An ``(H, W)`` float32 map for each image: the lower, the less like good texture.
@@ -136,7 +160,42 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         Good texture scores about -1, give or take 1. Missing pixels are NaN.
         """
         given, scores = self._score(X)
-        return given.like_input(scores)
+        return given.like_input(_on_input_grids(scores, given))
+
+    def predict_images(self, X: Any) -> np.ndarray:
+        """Say whether each part is good.
+
+        Parameters
+        ----------
+        X : array of shape (n, H, W) or (n, H, W, C), or list of images
+            One image for each part.
+
+        Returns
+        -------
+        array of shape (n,)
+            int8: -1 for a faulty part, and 1 for a good one.
+        """
+        return self._verdicts(self.score_images(X))
+
+    def score_images(self, X: Any) -> np.ndarray:
+        """One score for each part: the lower, the more surely faulty.
+
+        Good parts score about 0, give or take 1. The scores depend on neither rate.
+        """
+        parts = self._part_model()
+        return self._part_scores(parts, self._score(X)[1])
+
+    def inspect(self, X: Any) -> Inspection:
+        """`decision_function`, `score_images` and `predict_images`, in the time of one.
+
+        Returns
+        -------
+        named tuple of ``decisions``, ``scores`` and ``verdicts``
+        """
+        parts = self._part_model()
+        given, scores = self._score(X)
+        part_scores = self._part_scores(parts, scores)
+        return Inspection(self._decisions(given, scores), part_scores, self._verdicts(part_scores))
 
     @property
     def offset_(self) -> float:
@@ -144,21 +203,61 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         self._check_parameters()
         return -self.model_.threshold(self.false_alarm_rate)
 
+    @property
+    def image_offset_(self) -> float:
+        return -self._part_model().threshold(self.image_false_alarm_rate)
+
+    def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        added = {"image_false_alarm_rate": 0.05} if version < 3 else {}
+        return super()._restore(state, version) | added
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number("false_alarm_rate", self.false_alarm_rate, LEAST_RATE, MOST_RATE, whole=False)
-        check_flag("adapt", self.adapt)
+        for name in ("false_alarm_rate", "image_false_alarm_rate"):
+            check_number(name, getattr(self, name), LEAST_RATE, MOST_RATE, whole=False)
+        is_flag = isinstance(self.adapt, int | np.bool_ | np.integer) and self.adapt in (0, 1)
+        if not (is_flag or (isinstance(self.adapt, str) and self.adapt == "auto")):
+            raise ValueError(
+                f"{setting('adapt')} must be 'auto', True or False; got {self.adapt!r}."
+            )
+
+    def _part_model(self) -> PartModel:
+        check_is_fitted(self)
+        self._check_parameters()
+        if self.model_.parts is None:
+            raise NotFittedError(
+                "This detector was saved by hmtseg-sklearn 0.1, which kept no scores of whole good "
+                "parts to compare with. Fit it again to judge whole parts."
+            )
+        return self.model_.parts
+
+    def _part_scores(self, parts: PartModel, scores: list[np.ndarray]) -> np.ndarray:
+        n_threads = threads_for(scores, self.n_jobs)
+        found = thread_map(lambda x: -parts.score(-block_scores(x)), scores, n_threads)
+        if np.isnan(found).any():
+            name = image_name(int(np.isnan(found).argmax()))
+            raise ValueError(f"{name} has only missing pixels, so the part cannot be judged.")
+        return np.array(found)
+
+    def _verdicts(self, part_scores: np.ndarray) -> np.ndarray:
+        return np.where(part_scores < self.image_offset_, np.int8(-1), np.int8(1))
+
+    def _decisions(self, given: Batch, scores: list[np.ndarray]) -> Any:
+        """It overwrites the scores, which may be large."""
+        offset, maps = np.float32(self.offset_), _on_input_grids(scores, given)
+        return given.like_input([np.subtract(x, offset, out=x) for x in maps])
 
     def _score(self, X: Any) -> tuple[Batch, list[np.ndarray]]:
+        """The images as given, and their scores at the model's pixel size."""
         given, batch = self._check_images(X)
-        model = self.model_ if self.adapt else self.model_._replace(exposure=None)
-        images, n_threads = batch.images, threads_for(batch.images, self.n_jobs)
-        curves = thread_map(model.tone_curve, images, n_threads)
+        model, images = self.model_, batch.images
+        n_threads = threads_for(images, self.n_jobs)
+        corrections = thread_map(lambda x: model.correction(x, self.adapt), images, n_threads)
         out = [np.empty(image.shape[:2], np.float32) for image in images]
 
         def score_tile(job: tuple[int, Tile]) -> None:
             index, tile = job
-            scores = model.scores(images[index][tile.outer], curves[index])
+            scores = model.scores(images[index][tile.outer], corrections[index])
             np.negative(scores[tile.inner], out=out[index][tile.core])
 
         size = max(self.tile_size, model.halo)  # smaller tiles would be nearly all margin
@@ -168,4 +267,8 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
             for tile in make_tiles(image.shape, size, model.halo, BLOCK)
         ]
         thread_map(score_tile, jobs, n_threads, "Scoring" if self.verbose else None)
-        return given, [to_input_grid(*pair, np.nan) for pair in zip(out, given.images, strict=True)]
+        return given, out
+
+
+def _on_input_grids(scores: list[np.ndarray], given: Batch) -> list[np.ndarray]:
+    return [to_input_grid(*pair, np.nan) for pair in zip(scores, given.images, strict=True)]

@@ -12,23 +12,33 @@ from ..._hmt.emissions import Layout
 from ..._hmt.model import TreeSettings, fit_texture
 from ..._segment.train.exposure import fit_exposure
 from ..descriptors import fit_descriptor
-from ..sheets import Sheet
-from .areas import AreaPlan, Mixture, fit_mixture
-from .lines import Ruler, fit_lines
-from .measures import AREA_SCALE, Gauge, Measures
-from .model import Areas, Detector, Scale, to_pixels
+from ..sampling import ImageSample
+from .areas import AreaSettings
+from .exposure import fit_cell_mixture
+from .features import AREA_SCALE, FeatureExtractor
+from .lines import LineFilter, fit_lines
+from .model import Detector, Standardiser
+from .parts import fit_parts
+from .validation import GoodData
 
 # Many features drown a change in a few, so tone and contrast are judged apart from shape.
-# Lighting changes them far more than it does shape, so their drift is believed more readily.
-AREA_PLANS = (
-    AreaPlan(shares=False, n_blurs=1, sparsity=10, doubt=0.002, steepness=1.5, handicap=0.0),
-    AreaPlan(shares=True, n_blurs=2, sparsity=32, doubt=0.05, steepness=6.0, handicap=1.0),
+# Lighting changes them far more than it does shape, so their drift is shrunk less.
+AREAS = (
+    AreaSettings(shares=False, n_blurs=1, sparsity=10, shrinkage=0.002, steepness=2.0, penalty=0.0),
+    AreaSettings(shares=True, n_blurs=2, sparsity=32, shrinkage=0.05, steepness=6.0, penalty=1.0),
 )
-# Lines of another value, then lines of another value or texture, each with its handicap.
-RULERS = {Ruler(1, 16, 10, 3): 3.4, Ruler(3, 16, 12, 2): 4.6}
+# Each with its penalty: lines of another value, and lines of another value or texture.
+LINES = {
+    LineFilter(n_maps=1, n_angles=16, half_length=10, flank=3): 3.4,
+    LineFilter(n_maps=3, n_angles=16, half_length=12, flank=2): 4.6,
+}
+# Long, wide ones, such as cracks. A small sample holds too few to tell how strong good ones get.
+WIDE_LINES = {LineFilter(n_maps=1, n_angles=16, half_length=10, flank=2, scale=2): 3.4}
+WIDE_LINES_PIXELS = 2**18
 # Most textures have faint lines, which should count for little, and strong ones for much.
 LINE_WEIGHT = 2.0
-N_FOLDS, FOLD_SIDE = 3, 64
+N_SQUARE_FOLDS, SQUARE_SIDE = 3, 64
+N_IMAGE_FOLDS = 5
 HIGH = 0.95  # the quantile from which a distance's spread is judged, as if it were normal
 LEAST_SPREAD = 0.05  # of a log distance; a flat image has none
 LEAST_RATE, MOST_RATE = 1e-9, 0.5
@@ -36,52 +46,19 @@ TAIL_PIXELS = 500  # neighbours score alike, so fewer than this cannot place a t
 LEAST_TAIL = 0.2  # how much a threshold rises, at least, for each factor of e in the rate
 
 
-def _held_back(
-    plan: AreaPlan,
-    gauge: Gauge,
-    samples: Sequence[Measures],
-    folds: Sequence[np.ndarray],
-    n_jobs: int | None,
-    rng: np.random.Generator,
-) -> tuple[Areas, list[np.ndarray]]:
-    """A comparison of areas, and each sample's distances under fits that did not see them."""
-    chosen = np.flatnonzero(gauge.is_share == plan.shares)
-    features = [gauge.features(x, plan.n_blurs)[chosen] for x in samples]
-    fullest = max(x.area_weights.max() for x in samples)
-    whole = [x.area_weights[0] >= fullest / 2 for x in samples]
-    points = np.hstack([x[:, kept] for x, kept in zip(features, whole, strict=True)])
-    owners = np.hstack([x[kept] for x, kept in zip(folds, whole, strict=True)])
-    rngs = rng.spawn(N_FOLDS + 1)
-
-    def fit(fold: int) -> Mixture:
-        others = points if (owners == fold).all() else points[:, owners != fold]
-        return fit_mixture(others, plan, rngs[fold])
-
-    *partial, mixture = thread_map(fit, range(N_FOLDS + 1), n_jobs)
-    complete = Areas(chosen, plan.n_blurs, mixture)
-
-    def judge(index: int) -> np.ndarray:
-        # The folds are joined first, or each would stand out from surroundings that were seen.
-        maps = [x.without_drift(features[index], samples[index].area_weights) for x in partial]
-        squares, trust = np.choose(folds[index], np.array(maps))
-        return complete.pooled(squares, trust, samples[index])
-
-    return complete, thread_map(judge, range(len(samples)), n_jobs)
+def _squares(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """The fold of each block of an image, in squares."""
+    side = min(SQUARE_SIDE >> AREA_SCALE, max(shape) // 2)
+    return spatial_folds(shape, side, N_SQUARE_FOLDS, rng)
 
 
-def _folds(measures: Measures, rng: np.random.Generator) -> np.ndarray:
-    """Squares of each image go to each fold, since an image may be the only one of its texture."""
-    shape = measures.area_weights.shape[1:]
-    return spatial_folds(shape, min(FOLD_SIDE >> AREA_SCALE, max(shape) // 2), N_FOLDS, rng)
-
-
-def _fit_scale(good: np.ndarray) -> Scale:
-    """From ``(n_distances, n)`` of good texture. Each ruler has two, for bright and dark lines."""
+def _fit_standardiser(good: np.ndarray, line_penalties: list[float]) -> Standardiser:
+    """From ``(n_distances, n)`` of good texture. Lines have two each, for bright and dark."""
     centres, highs = np.quantile(good, [0.5, HIGH], axis=1)
     spreads = np.maximum((highs - centres) / ndtri(HIGH), LEAST_SPREAD)
-    spreads[len(AREA_PLANS) :] /= LINE_WEIGHT
-    handicaps = np.append([x.handicap for x in AREA_PLANS], np.repeat(list(RULERS.values()), 2))
-    return Scale(centres, spreads, handicaps)
+    spreads[len(AREAS) :] /= LINE_WEIGHT
+    penalties = np.append([x.penalty for x in AREAS], np.repeat(line_penalties, 2))
+    return Standardiser(centres, spreads, penalties)
 
 
 def _thresholds(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,47 +68,62 @@ def _thresholds(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     rarest = min(TAIL_PIXELS / len(scores), 0.02)
     rates = np.geomspace(rarest, MOST_RATE, 32)
+    scores = np.sort(scores)  # which is quicker than selecting so many quantiles
+    quantiles = scores[np.rint((1 - np.append(rates, 10 * rarest)) * (len(scores) - 1)).astype(int)]
     # The margin keeps rounding from making alarms of a flat image, whose scores are all one.
-    thresholds = np.quantile(scores, 1 - rates) + 1e-2
-    slope = max((thresholds[0] - np.quantile(scores, 1 - 10 * rarest)) / np.log(10), LEAST_TAIL)
+    thresholds = quantiles[:-1].astype(float) + 1e-2
+    slope = max((thresholds[0] - quantiles[-1]) / np.log(10), LEAST_TAIL)
     highest = thresholds[0] + slope * np.log(rarest / LEAST_RATE)
     return np.append(LEAST_RATE, rates), np.append(highest, thresholds)
 
 
 def fit_detector(
-    sheets: Sequence[Sheet],
+    samples: Sequence[ImageSample],
     channels: Channels,
     layout: Layout,
     settings: TreeSettings,
     n_jobs: int | None,
     rng: np.random.Generator,
 ) -> Detector:
-    """Fit to sheets of good texture."""
-    exposure = fit_exposure([x.image for x in sheets], [], channels, rng)
-    regions, usable = [x.region() for x in sheets], [x.usable() for x in sheets]
+    """Fit to samples of good images."""
+    images, usable = [x.image for x in samples], [x.usable() for x in samples]
+    exposure = fit_exposure(images, [], channels, rng)
+    regions = [x.region() for x in samples]
     tree = fit_texture(regions, channels, layout, settings, rng, "X", shift=True).parameters
-    all_planes = [to_planes(x.image, channels)[0] for x in sheets]
-    gauge = Gauge(fit_descriptor(all_planes, usable, rng), layout, tree)
-    samples = thread_map(
-        lambda i: gauge.measure(all_planes[i], usable[i]), range(len(sheets)), n_jobs
-    )
-    folds = [_folds(x, rng) for x in samples]
-    fitted = [_held_back(plan, gauge, samples, folds, n_jobs, rng) for plan in AREA_PLANS]
+    planes = [to_planes(image, channels)[0] for image in images]
+    extractor = FeatureExtractor(fit_descriptor(planes, usable, rng), layout, tree)
+    maps = thread_map(lambda i: extractor.measure(planes[i], usable[i]), range(len(images)), n_jobs)
+    is_large = sum(map(np.count_nonzero, usable)) >= WIDE_LINES_PIXELS
+    filters = LINES | WIDE_LINES if is_large else LINES
     # The lines have too few parameters to fit their own sample better than another.
-    lines = thread_map(lambda ruler: fit_lines(ruler, samples), list(RULERS), n_jobs)
+    lines = thread_map(lambda line_filter: fit_lines(line_filter, maps), list(filters), n_jobs)
+    good = GoodData(extractor, maps, usable, AREAS, lines, n_jobs)
 
-    def gather(index: int) -> list[np.ndarray]:
-        return [maps[index] for _, maps in fitted] + [x.distances(samples[index]) for x in lines]
+    # Pixels are judged by squares of each image, since one may be the only image of its texture.
+    squares = [_squares(x.area_weights.shape[1:], rng) for x in maps]
+    areas = good.fit_areas(rng)
+    distances = good.held_out_distances(squares, areas, rng)
+    standardiser = _fit_standardiser(good.at_whole_blocks(distances), list(filters.values()))
+    outliers = good.outliers(standardiser, distances)
+    scores = good.held_out_scores(squares, standardiser, distances, outliers, rng)
+    rates, thresholds = _thresholds(np.concatenate([x[~np.isnan(x)] for x in scores]))
 
-    distances = thread_map(gather, range(len(samples)), n_jobs)
-    fullest = max(x.line_weights.max() for x in samples)
-    good = np.hstack(
-        [
-            np.concatenate(maps)[:, x.line_weights[0] >= fullest / 2]
-            for maps, x in zip(distances, samples, strict=True)
-        ]
+    # Parts are judged by whole images, since they differ more than the squares of one part do.
+    sources = [x.source for x in samples]
+    if len(set(sources)) > 1:
+        folds = [np.full_like(x, i % N_IMAGE_FOLDS) for x, i in zip(squares, sources, strict=True)]
+        distances = good.held_out_distances(folds, areas, rng)
+        scores = good.held_out_scores(folds, standardiser, distances, outliers, rng)
+    return Detector(
+        channels=channels,
+        exposure=exposure,
+        cells=fit_cell_mixture(images, channels, rng),
+        extractor=extractor,
+        areas=areas,
+        lines=tuple(lines),
+        standardiser=standardiser,
+        rare=outliers.fit(rng),
+        rates=rates,
+        thresholds=thresholds,
+        parts=fit_parts(scores, sources),
     )
-    scale = _fit_scale(good)
-    scores = [to_pixels(scale, x, mask)[mask] for x, mask in zip(distances, usable, strict=True)]
-    parts = gauge, tuple(areas for areas, _ in fitted), tuple(lines), scale
-    return Detector(channels, exposure, *parts, *_thresholds(np.concatenate(scores)))

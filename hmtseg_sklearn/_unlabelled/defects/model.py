@@ -5,132 +5,107 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._grid.maps import enlarge
-from ..._grid.planes import Channels, ToneCurve, to_planes
+from ..._grid.maps import column, enlarge
+from ..._grid.planes import Channels, to_planes
 from ..._grid.tiles import round_up
-from ..._segment.adapt.cells import cell_corners, quarters, read_cells
 from ..._segment.adapt.exposure import Exposure
-from ..sheets import Sheet, make_sheets
-from .areas import Mixture
-from .lines import Lines
-from .measures import (
-    AREA_SCALE,
-    LINE_SCALE,
-    SURROUND_SCALE,
-    Gauge,
-    Measures,
-    pool,
-    pool_reach,
-    weighted_pool,
-)
+from ..sampling import ImageSample, sample_cells
+from .areas import AreaModel
+from .exposure import CellMixture, Correction, read_sample
+from .features import LINE_SCALE, SURROUND_SCALE, FeatureExtractor
+from .lines import LineModel
+from .parts import PartModel
+from .rare import RESCORE_REACH, RareAreas, join
 
 BLOCK = 2**SURROUND_SCALE  # tiles start at multiples of this
 
 
-class Areas(NamedTuple):
-    """One comparison of areas with good ones."""
-
-    features: np.ndarray  # indices of those that it reads
-    n_blurs: int  # of the features
-    mixture: Mixture
-    n_score_blurs: int = 2
-    blurred_share: float = 0.65  # of a distance, that is taken from those around it
-
-    @property
-    def reach(self) -> int:
-        """In pixels."""
-        own = pool_reach(self.n_blurs, AREA_SCALE) + pool_reach(self.n_score_blurs, AREA_SCALE)
-        return own + 2 * self.mixture.surround.reach
-
-    def distances(self, features: np.ndarray, measures: Measures) -> np.ndarray:
-        """``(1, h, w)`` on the lines' grid, from its own ``(d, h / 2, w / 2)`` features."""
-        return self.pooled(*self.mixture.without_drift(features, measures.area_weights), measures)
-
-    def pooled(self, squares: np.ndarray, trust: np.ndarray, measures: Measures) -> np.ndarray:
-        """The same, from what `Mixture.without_drift` gives."""
-        # An area that an edge or a hole cuts short varies more, in proportion.
-        logs = np.log1p(squares * pool(measures.area_weights, self.n_blurs))
-        blurred = weighted_pool(logs, measures.area_weights, self.n_score_blurs)
-        logs += self.blurred_share * (blurred - logs)
-        # Surroundings may also vary more than in training, with no change of their mean.
-        usual = np.float32(np.log(self.mixture.usual))
-        logs -= self.mixture.surround.mean(logs - usual, trust, AREA_SCALE)
-        return enlarge(logs, measures.lines.shape[1:], 2 ** (AREA_SCALE - LINE_SCALE))
-
-
-class Scale(NamedTuple):
-    """Puts the distances of all the comparisons on one scale, and joins them."""
+class Standardiser(NamedTuple):
+    """Puts the log distances of all the models on one scale: the areas' first, then the lines'."""
 
     centres: np.ndarray  # (n_distances,)
     spreads: np.ndarray
-    handicaps: np.ndarray
+    penalties: np.ndarray  # taken from the standard scores
 
-    def join(self, distances: np.ndarray) -> np.ndarray:
-        """``log Σ exp`` of the standard scores of ``(n_distances, ...)``, along the first axis."""
-        scores = ((distances.T - self.centres) / self.spreads - self.handicaps).T.astype(np.float32)
-        top = scores.max(axis=0)
-        return top + np.log(np.exp(np.maximum(scores - top, -30)).sum(axis=0))
+    def scores(self, distances: Sequence[np.ndarray]) -> np.ndarray:
+        """``(n_distances, h, w)``, from each model's maps."""
+        scores = np.concatenate(distances)
+        scores *= column(1 / self.spreads)
+        scores -= column(self.centres / self.spreads + self.penalties)
+        return scores
 
 
 class Detector(NamedTuple):
-    """A fitted model of good texture."""
+    """A fitted model of good texture. One from format 2 has no ``cells``, ``rare`` or ``parts``."""
 
     channels: Channels
     exposure: Exposure | None
-    gauge: Gauge
-    areas: tuple[Areas, ...]
-    lines: tuple[Lines, ...]
-    scale: Scale
+    cells: CellMixture | None
+    extractor: FeatureExtractor
+    areas: tuple[AreaModel, ...]
+    lines: tuple[LineModel, ...]
+    standardiser: Standardiser
+    rare: RareAreas | None
     rates: np.ndarray  # of false alarms, rising
     thresholds: np.ndarray  # the scores that give them
-    judged_pixels: int = 2**16  # of an image, on which a tone curve is tried
-    least_gain: float = 1.5  # the factor by which it must shrink the squared distances
+    parts: PartModel | None
+    judged_pixels: int = 2**16  # of an image, on which a correction is tried
+    judged_quantile: float = 0.25  # of their squared distances: low, to lie outside a large stain
+    least_gain: float = 1.1  # the factor by which the correction must shrink that quantile
 
     @property
     def halo(self) -> int:
         """The margin with which a tile is read."""
-        lines = (x.ruler.reach + pool_reach(x.n_blurs, LINE_SCALE) for x in self.lines)
-        return round_up(self.gauge.reach + max(*(x.reach for x in self.areas), *lines), BLOCK)
+        reaches = [x.reach for x in self.areas] + [x.reach for x in self.lines]
+        return round_up(self.extractor.reach + max(reaches) + RESCORE_REACH, BLOCK)
 
     def threshold(self, false_alarm_rate: float) -> float:
         """The score that this share of good pixels exceed."""
         return float(np.interp(np.log(false_alarm_rate), np.log(self.rates), self.thresholds))
 
-    def tone_curve(self, image: np.ndarray) -> ToneCurve | None:
+    def correction(self, image: np.ndarray, adapt: bool | str) -> Correction:
         """What undoes the exposure of a whole image, as judged from bounded samples of it."""
-        corners = cell_corners(image.shape)
-        if self.exposure is None or len(corners) == 0:
-            return None
-        curve = self.exposure.estimate(quarters(read_cells(image, corners)), self.channels)
-        sheets = make_sheets([image], self.judged_pixels) if curve else []
-        # The estimate reads only brightness and contrast, which an uneven texture can mimic.
-        better = (self._misfit(x, None) > self.least_gain * self._misfit(x, curve) for x in sheets)
-        return curve if any(better) else None
+        if not adapt or self.exposure is None or len(cells := read_sample(image)) == 0:
+            return Correction()
+        if self.cells is not None:
+            proposal = self.cells.correction(cells, self.exposure, self.channels, adapt == "auto")
+        elif adapt == "auto":  # nothing can tell whether a change is shared
+            proposal = Correction()
+        else:
+            proposal = Correction(self.exposure.estimate(cells, self.channels))
+        # The proposal rests on brightness and contrast alone, which an uneven texture can mimic.
+        for sample in [] if proposal.is_identity else sample_cells([image], self.judged_pixels):
+            if self._misfit(sample, Correction()) > self.least_gain * self._misfit(
+                sample, proposal
+            ):
+                return proposal
+        return Correction()
 
-    def _misfit(self, sheet: Sheet, curve: ToneCurve | None) -> float:
-        """The median squared distance of the first comparison, before any drift is removed."""
-        planes, areas = to_planes(sheet.image, self.channels, curve)[0], self.areas[0]
-        measures = self.gauge.measure(planes, sheet.usable())
-        features = self.gauge.features(measures, areas.n_blurs)[areas.features]
-        weights = measures.area_weights[0]
+    def _misfit(self, sample: ImageSample, correction: Correction) -> float:
+        """A quantile of the first area model's squared distances, with no drift removed."""
+        planes, _ = to_planes(sample.image, correction.channels(self.channels), correction.curve)
+        maps, model = self.extractor.measure(planes, sample.usable()), self.areas[0]
+        features = self.extractor.features(maps, model.n_blurs, model.features)
+        weights = maps.area_weights[0]
         kept = features[:, weights >= weights.max() / 2]
-        return float(np.median(areas.mixture.squares(kept).min(axis=0)))
+        return float(np.quantile(model.mixture.squares(kept).min(axis=0), self.judged_quantile))
 
-    def scores(self, image: np.ndarray, curve: ToneCurve | None) -> np.ndarray:
+    def scores(self, image: np.ndarray, correction: Correction) -> np.ndarray:
         """``(H, W)`` for an ``(H, W, C)`` image or tile: higher on defects, and NaN if missing."""
-        planes, missing = to_planes(image, self.channels, curve)
+        planes, missing = to_planes(image, correction.channels(self.channels), correction.curve)
         present = np.ones(image.shape[:2], bool) if missing is None else ~missing
-        measures = self.gauge.measure(planes, present)
-        distances = [
-            x.distances(self.gauge.features(measures, x.n_blurs)[x.features], measures)
-            for x in self.areas
-        ]
-        distances += [x.distances(measures) for x in self.lines]
-        return to_pixels(self.scale, distances, present)
+        maps = self.extractor.measure(planes, present)
+        features = [self.extractor.features(maps, x.n_blurs, x.features) for x in self.areas]
+        distances = [x.distances(own, maps) for x, own in zip(self.areas, features, strict=True)]
+        each = self.standardiser.scores(distances + [x.distances(maps) for x in self.lines])
+        scores = join(each)
+        if self.rare is not None:
+            scores = self.rare.rescore(scores, each[len(self.areas) :], features)
+        return to_pixels(scores, present)
 
 
-def to_pixels(scale: Scale, distances: Sequence[np.ndarray], present: np.ndarray) -> np.ndarray:
-    """The score of each pixel of an ``(H, W)`` mask, and NaN outside it."""
-    [scores] = enlarge(scale.join(np.concatenate(distances))[None], present.shape, 2**LINE_SCALE)
-    scores[~present] = np.nan
-    return scores
+def to_pixels(scores: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Scores on the lines' grid, at each pixel of an ``(H, W)`` mask, and NaN outside it."""
+    [pixels] = enlarge(scores[None], present.shape, 2**LINE_SCALE)
+    pixels[~present] = np.nan
+    return pixels

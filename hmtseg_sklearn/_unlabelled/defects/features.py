@@ -43,7 +43,7 @@ class Surround(NamedTuple):
     """Means over the surroundings of each block, to about 35 pixels."""
 
     n_blurs: int = 2
-    doubt: float = 0.0  # a weight that is given to 0
+    shrinkage: float = 0.0  # a weight that is given to 0, against 1 for whole surroundings
 
     @property
     def reach(self) -> int:
@@ -56,10 +56,10 @@ class Surround(NamedTuple):
         sums, total = (
             pool(block_means(x, n_levels), self.n_blurs) for x in (maps * weights, weights)
         )
-        return enlarge(sums / (total + f32(self.doubt)), maps.shape[1:], 2**n_levels)
+        return enlarge(sums / (total + f32(self.shrinkage)), maps.shape[1:], 2**n_levels)
 
 
-class Measures(NamedTuple):
+class FeatureMaps(NamedTuple):
     """Maps of one image, padded to whole blocks. Weights are next to 0 where pixels are missing."""
 
     areas: np.ndarray  # (n_features, h, w): the descriptor's means, then the tree's
@@ -69,13 +69,13 @@ class Measures(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Gauge:
+class FeatureExtractor:
     """The filters and the tree that were fitted to good texture."""
 
     descriptor: Descriptor
     layout: Layout
     tree: Parameters
-    faint: float = 0.01  # added to an energy before its log is taken
+    epsilon: float = 0.01  # added to an energy before its log is taken
     softening: float = 2.0  # nats a coefficient, past which a surprise grows as its log
     strictness: float = 4.0  # a block's weight is this power of the share of it that is present
 
@@ -93,7 +93,7 @@ class Gauge:
         """`Descriptor.is_share`, for all the features."""
         return np.append(self.descriptor.is_share, np.zeros(2 * self.layout.n_levels, bool))
 
-    def measure(self, planes: np.ndarray, present: np.ndarray) -> Measures:
+    def measure(self, planes: np.ndarray, present: np.ndarray) -> FeatureMaps:
         """From ``(n_components, H, W)`` planes, and the ``(H, W)`` mask of pixels that count."""
         padding = [(0, 0), *((0, -side % 2**SURROUND_SCALE) for side in present.shape)]
         planes, shares = np.pad(planes, padding, "symmetric"), np.pad(present[None], padding)
@@ -110,24 +110,28 @@ class Gauge:
         line_weights = shares ** f32(self.strictness) * beside + TINY
         area_weights = block_means(line_weights, AREA_SCALE - LINE_SCALE)
         lines = np.concatenate([values, by_level[LINE_SCALE - 1]])
-        return Measures(np.concatenate(areas), area_weights, lines, line_weights)
+        return FeatureMaps(np.concatenate(areas), area_weights, lines, line_weights)
 
-    def features(self, measures: Measures, n_blurs: int) -> np.ndarray:
-        """``(n_features, h, w)``, for the area around each block."""
-        means = weighted_pool(measures.areas, measures.area_weights, n_blurs)
+    def features(self, maps: FeatureMaps, n_blurs: int, indices: np.ndarray) -> np.ndarray:
+        """``(n_indices, h, w)``: those features, for the area around each block."""
+        means = np.zeros(maps.areas.shape, f32)
+        means[indices] = weighted_pool(maps.areas[indices], maps.area_weights, n_blurs)
         own = means[: -2 * self.layout.n_levels]
         own[...] = self.descriptor.finish(own)
-        return means
+        return means[indices]
 
     def _tree_maps(self, planes: np.ndarray) -> list[np.ndarray]:
-        """For each level, a node's surprise beyond what its amplitude explains, and that log."""
+        """For each level, each node's surprise and log amplitude.
+
+        The surprise is its negative log-likelihood, less the part that its amplitude explains.
+        """
         layout, shape = self.layout, planes.shape[1:]
         levels, observed = decompose(planes, layout), observed_nodes(shape, None, layout.n_levels)
         fits = block_log_likelihoods(levels, observed, shape, layout, self._bank)
         added = [fits[0], *(x - sum_children(children) for children, x in pairwise(fits))]
         maps = []
         for [fit], level in zip(added, levels, strict=True):
-            amplitude = np.log(np.square(level.details).mean(axis=0) + f32(self.faint)) / 2
+            amplitude = np.log(np.square(level.details).mean(axis=0) + f32(self.epsilon)) / 2
             surprise = np.arcsinh((-fit / layout.n_details - amplitude) / f32(self.softening))
             maps.append(np.stack([surprise, amplitude]))
         return maps
