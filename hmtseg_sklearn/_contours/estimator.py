@@ -11,7 +11,7 @@ from .._grid.maps import grid_shape
 from .._grid.missing import missing_pixels
 from .._validation.images import Batch
 from .._validation.parameters import check_choice, check_number
-from .._wavelets.transformers import ImageTransformer
+from .._wavelets.base_transformers import ImageTransformer
 from . import render
 from .dictionary import lines
 from .outline import outline

@@ -14,9 +14,7 @@ def split_model(model: Any) -> tuple[list[Any], Any]:
     if isinstance(model, Pipeline):
         *head, last = (step for _, step in model.steps)
         transformers, segmenter = split_model(last)
-        return [
-            step for step in head if step not in (None, "passthrough")
-        ] + transformers, segmenter
+        return _flattened(head) + transformers, segmenter
     if hasattr(model, "best_estimator_"):
         return split_model(model.best_estimator_)
     check_is_fitted(model)
@@ -24,6 +22,28 @@ def split_model(model: Any) -> tuple[list[Any], Any]:
         f"The model ends in {type(model).__name__}, but must be a fitted segmenter, or a "
         "pipeline or refitted search that ends in one."
     )
+
+
+def _flattened(steps: list[Any]) -> list[Any]:
+    """The transformers among a pipeline's steps, with those of the pipelines within it."""
+    from sklearn.pipeline import Pipeline
+
+    found = []
+    for step in steps:
+        if isinstance(step, Pipeline):
+            found += _flattened([inner for _, inner in step.steps])
+        elif step not in (None, "passthrough"):
+            found.append(step)
+    return found
+
+
+def input_step(model: Any) -> Any:
+    """The step that knows the images' ``n_channels_``, ``channel_names_`` and ``pixel_size_``.
+
+    That is the segmenter, unless its own channels are the features of a step before it.
+    """
+    transformers, segmenter = split_model(model)
+    return next((x for x in transformers if getattr(x, "output", None) == "pixels"), segmenter)
 
 
 def apply_transformers(transformers: list[Any], X: Any) -> Any:

@@ -1,164 +1,88 @@
-"""The wavelet transformers: images to tables of subband statistics, or to pyramids."""
+"""The wavelet transformers: images to tables of subband statistics, to maps, or to pyramids."""
 
-import inspect
 from collections.abc import Sequence
-from typing import Any, Self
+from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
-from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from .._compute.threads import thread_map
-from .._persistence import ImageEstimator
-from .._validation.acquisition import conform, learn_acquisition
-from .._validation.images import Acquisition, Batch, FromFile, check_images
+from .._validation.images import Batch, FromFile
 from .._validation.parameters import MAX_SCALE, check_choice, check_number
-from .._validation.value_range import describe_units, sample_values, unit_mismatch
-from . import wavelets
+from . import pixel_maps, subband_maps, wavelets
+from .base_transformers import ImageTransformer, MapTransformer
 from .pyramid import Pyramid
 from .statistics import statistic_names, subband_statistics
 
 
-class ImageTransformer(TransformerMixin, ImageEstimator):
-    """A transformer of images, whose result is a table when ``output="features"``."""
+class _TableTransformer(ImageTransformer):
+    """The one output that scikit-learn may put in a data frame, by wrapping this `transform`."""
 
-    output: str
-    channel_names_: tuple[str, ...] | None = None
-    pixel_size_: tuple[float, float] | None = None
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = []
-        return tags
-
-    def _check_parameters(self) -> None:
-        raise NotImplementedError
-
-    def _feature_names(self) -> list[str]:
-        raise NotImplementedError
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the parameters, and note what later images must be like.
-
-        Parameters
-        ----------
-        X : array of shape (n, H, W) or (n, H, W, C), or list of images
-            The images, of any sizes.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-            The fitted transformer.
-        """
-        self._check_parameters()
-        self._fit(check_images(X))
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit on images, and transform them.
-
-        Parameters
-        ----------
-        X : array of shape (n, H, W) or (n, H, W, C), or list of images
-            The images, of any sizes.
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        ndarray or list
-            What `transform` gives: one result, or one row of a table, for each image.
-        """
-        return super().fit_transform(X, y)
-
-    def _fit(self, batch: Batch) -> None:
-        self.n_channels_ = batch.n_channels
-        # Features must mean the same for every image. Other outputs stay on the input's grid.
-        known = learn_acquisition(batch) if self.output == "features" else Acquisition()
-        self.channel_names_, self.pixel_size_ = known
-
-    def _check_input(self, X: Any) -> Batch:
-        check_is_fitted(self)
-        self._check_parameters()
-        batch = check_images(X, self.n_channels_, self.channel_names_)
-        return conform(batch, Acquisition(self.channel_names_, self.pixel_size_))
-
-    # scikit-learn puts the result in a data frame only where this method is available.
-    @available_if(lambda self: self.output == "features")
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the table's columns, when ``output="features"``.
-
-        Parameters
-        ----------
-        input_features : None
-            Ignored, since pixels have no names.
-
-        Returns
-        -------
-        ndarray of str, of shape (n_features,)
-            The names, in the order of the columns.
-        """
-        check_is_fitted(self)
-        return np.asarray(self._feature_names(), dtype=object)
-
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Choose the table's container; other outputs are never wrapped.
-
-        Parameters
-        ----------
-        transform : {"default", "pandas", "polars"} or None, default=None
-            The container, or None to leave it as it is.
-
-        Returns
-        -------
-        self
-            The transformer.
-        """
-        # A pipeline calls this on every step, so it must exist whatever `output` is.
-        inspect.unwrap(TransformerMixin.set_output)(self, transform=transform)
-        return self
-
-
-def _sample_batch(batch: Batch) -> np.ndarray:
-    n_pixels = sum(image.shape[0] * image.shape[1] for image in batch.images)
-    return np.concatenate([sample_values(image, n_pixels) for image in batch.images])
-
-
-class _WaveletTransformer(ImageTransformer):
     n_levels: int | None
-    check_range: bool
     n_jobs: int | None
 
     def _wavelet(self) -> str:
         raise NotImplementedError
 
+    def _depth(self) -> int:
+        return self.n_levels or wavelets.DEFAULT_LEVELS
+
+    def transform(self, X: Any) -> Any:
+        images = self._check_input(X).images
+        return subband_statistics(images, self._wavelet(), self._depth(), self.n_jobs)
+
+
+class _WaveletTransformer(MapTransformer, _TableTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    centres_: np.ndarray | None = None
+    gains_: np.ndarray | None = None
+
+    @property
+    def halo_(self) -> int:
+        check_is_fitted(self)
+        return subband_maps.halo(self._wavelet(), self._depth()) if self.output == "pixels" else 0
+
+    @property
+    def block_size_(self) -> int:
+        check_is_fitted(self)
+        return subband_maps.block_size(self._depth()) if self.output == "pixels" else 1
+
     def _check_parameters(self) -> None:
         check_number("n_levels", self.n_levels, 1, MAX_SCALE, None, whole=True)
-        check_choice("output", self.output, ("features", "pyramid"))
+        check_choice("output", self.output, ("features", "pixels", "pyramid"))
         check_choice("check_range", self.check_range, (True, False))
         self._wavelet()
 
     def _fit(self, batch: Batch) -> None:
         super()._fit(batch)
-        # Pyramids read no pixels here: the estimator that takes them has its own check.
-        values = _sample_batch(batch) if self.output == "features" else np.empty(0)
-        self.units_ = describe_units([values]) if len(values) else None
+        if self.output != "pixels":
+            self.centres_ = self.gains_ = None
 
-    def _check_units(self, batch: Batch) -> None:
-        # The batch is judged as a whole, since one patch may well be dark.
-        if self.units_ and (mismatch := unit_mismatch(_sample_batch(batch), *self.units_)):
-            raise ValueError(
-                f"X {mismatch}. Rescale it to the training images' range or, if its values are "
-                "right, set check_range=False."
-            )
+    def _learn(self, pixels: np.ndarray) -> None:
+        self.centres_, self.gains_ = pixel_maps.learn_units(pixels)
 
     def _feature_names(self) -> list[str]:
-        n_levels = self.n_levels or wavelets.DEFAULT_LEVELS
-        return statistic_names(self._wavelet(), n_levels, self.n_channels_)
+        if self.output == "features":
+            return statistic_names(self._wavelet(), self._depth(), self.n_channels_)
+        names = subband_maps.names(self._wavelet(), self._depth())
+        return ["".join(parts) for parts in product(self._channel_prefixes(), names)]
+
+    def _describe(self, images: list[np.ndarray]) -> list[np.ndarray]:
+        if self.centres_ is None or self.gains_ is None:
+            raise NotFittedError('output="pixels" was set after fit; fit the transformer again.')
+        recipe = pixel_maps.Recipe(
+            describe=partial(
+                subband_maps.describe, wavelet=self._wavelet(), n_levels=self._depth()
+            ),
+            n_features=len(self._feature_names()),
+            centres=self.centres_,
+            gains=self.gains_,
+            halo=self.halo_,
+            block_size=self.block_size_,
+        )
+        return pixel_maps.make_maps(images, recipe, self.n_jobs)
 
     def transform(self, X: Any) -> Any:
         """Transform images.
@@ -170,16 +94,16 @@ class _WaveletTransformer(ImageTransformer):
 
         Returns
         -------
-        ndarray of shape (n, n_features), or list of Pyramid
+        ndarray of shape (n, n_features), maps of shape (H, W, n_features), or list of Pyramid
             As ``output`` says. For each channel, the table has two columns for each subband of
             each level and two for the lowpass. An image with no pixel present gets a row of NaN.
+            Maps are float32, with NaN for missing pixels, and an `io.Image` for an `io.Image`.
         """
-        batch = self._check_input(X)
+        if self.output == "pixels":
+            return MapTransformer.transform(self, X)
         if self.output == "features":
-            if self.check_range:
-                self._check_units(batch)
-            n_levels = self.n_levels or wavelets.DEFAULT_LEVELS
-            return subband_statistics(batch.images, self._wavelet(), n_levels, self.n_jobs)
+            return _TableTransformer.transform(self, X)
+        batch = self._check_input(X)
         # The batch's views all have a channel axis; a pyramid keeps the user's own shape.
         pyramids = []
         for x, checked, known in zip(X, batch.images, batch.acquisitions, strict=True):
@@ -226,9 +150,9 @@ class HaarTransformer(_WaveletTransformer):
     n_levels : int or None, default=None
         The depth. None gives three levels of features, and pyramids that an estimator may take
         as deep as it needs.
-    output : {"features", "pyramid"}, default="features"
+    output : {"features", "pixels", "pyramid"}, default="features"
         A table with the mean and standard deviation of each subband's magnitudes and of the
-        lowpass, or a list of `Pyramid`.
+        lowpass; ``(H, W, n_features)`` maps of the local magnitudes; or a list of `Pyramid`.
     check_range : bool, default=True
         Whether to refuse features of images whose values show other units than in `fit`.
     n_jobs : int or None, default=None
@@ -239,14 +163,18 @@ class HaarTransformer(_WaveletTransformer):
     n_channels_ : int
         Channels of the images seen in `fit`.
     channel_names_ : tuple of str or None
-        Their channels' names, by which later images are matched. None unless
-        ``output="features"`` and `io.read_image` found names.
+        Their channels' names, by which later images are matched. None for pyramids, and
+        unless `io.read_image` found names.
     pixel_size_ : tuple of float or None
         Their pixel size in metres, down and across, to which later images are resampled. None
-        unless ``output="features"`` and `io.read_image` found one.
+        for pyramids, and unless `io.read_image` found one.
     units_ : tuple of (ndarray of shape (1,), bool), or None
         For ``check_range``: the 99th percentile of their absolute values, and whether all were
         whole numbers. None for pyramids.
+    centres_, gains_ : ndarray of shape (n_channels,), or None
+        For ``output="pixels"``: maps are made from ``(image - centres_) * gains_``.
+    halo_, block_size_ : int
+        The margin that a tile needs for its maps, and the grid that its corners must lie on.
 
     Examples
     --------
@@ -283,9 +211,9 @@ class DTCWTTransformer(_WaveletTransformer):
     n_levels : int or None, default=None
         The depth. None gives three levels of features, and pyramids that an estimator may take
         as deep as it needs.
-    output : {"features", "pyramid"}, default="features"
+    output : {"features", "pixels", "pyramid"}, default="features"
         A table with the mean and standard deviation of each subband's magnitudes and of the
-        lowpass, or a list of `Pyramid`.
+        lowpass; ``(H, W, n_features)`` maps of the local magnitudes; or a list of `Pyramid`.
     biort : {"near_sym_a", "near_sym_b", "antonini", "legall"}, default="near_sym_a"
         The ``dtcwt`` package's filter bank for the first level.
     qshift : str, default="qshift_a"
@@ -300,14 +228,18 @@ class DTCWTTransformer(_WaveletTransformer):
     n_channels_ : int
         Channels of the images seen in `fit`.
     channel_names_ : tuple of str or None
-        Their channels' names, by which later images are matched. None unless
-        ``output="features"`` and `io.read_image` found names.
+        Their channels' names, by which later images are matched. None for pyramids, and
+        unless `io.read_image` found names.
     pixel_size_ : tuple of float or None
         Their pixel size in metres, down and across, to which later images are resampled. None
-        unless ``output="features"`` and `io.read_image` found one.
+        for pyramids, and unless `io.read_image` found one.
     units_ : tuple of (ndarray of shape (1,), bool), or None
         For ``check_range``: the 99th percentile of their absolute values, and whether all were
         whole numbers. None for pyramids.
+    centres_, gains_ : ndarray of shape (n_channels,), or None
+        For ``output="pixels"``: maps are made from ``(image - centres_) * gains_``.
+    halo_, block_size_ : int
+        The margin that a tile needs for its maps, and the grid that its corners must lie on.
 
     Examples
     --------
