@@ -30,7 +30,6 @@ ORDER = [
     "public",
     "batch",
     "io._batch",  # the runner's names, as `io` offers them
-    "io._unlabelled",
     "napari._core",
     "napari",
     "_cli",

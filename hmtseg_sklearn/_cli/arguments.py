@@ -368,7 +368,7 @@ def make_parser() -> ArgumentParser:
         _add_contours,
     ):
         add(commands)
-    add_unlabelled(commands, _add_command, _add_images, _add_output)
+    add_unlabelled(commands, _add_command, _add_images, _add_folder)
     for command in commands.choices.values():
         command.add_argument(
             "-j", "--jobs", type=_jobs, default=-1, metavar="N", help="threads (default: all cores)"

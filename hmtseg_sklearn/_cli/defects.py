@@ -3,10 +3,10 @@
 from argparse import Namespace
 from typing import Any
 
-from .. import TextureAnomalyDetector, io
+from .. import TextureAnomalyDetector, batch
 from ..messages import naming
-from .console import FLAGS, print_table, printable, progress, report
-from .inputs import reading
+from .console import FLAGS, print_table
+from .running import run_options, summarise
 
 
 def _print_verdicts(verdicts: list[dict[str, Any]]) -> None:
@@ -33,8 +33,8 @@ def run(args: Namespace) -> int:
         "false_alarm_rate": "--false-alarm-rate",
         "image_false_alarm_rate": "--image-false-alarm-rate",
     }
-    with naming(settings=flags), progress(None, "Inspecting", 100) as bar:
-        done = io.inspect_files(
+    with naming(settings=flags), run_options(args, "Inspecting") as options:
+        done = batch.inspect_files(
             detector,
             args.good,
             args.images,
@@ -44,14 +44,11 @@ def run(args: Namespace) -> int:
             min_size=args.min_size,
             unit=args.unit,
             as_is=args.as_is,
-            overwrite=args.overwrite,
-            progress=lambda share: bar.update(int(100 * share) - bar.n),
-            on_error=report,
             on_verdict=verdicts.append,
-            **reading(args),
+            **options,
         )
-    if done.written:
+    if verdicts:
         _print_verdicts(verdicts)
-        n_images = len(done.written) + len(done.failed)
-        print(f"Wrote {len(done.written)} of {n_images} mask(s) to {printable(args.output)}")
-    return int(bool(done.failed))
+    if done.up_to_date:
+        print("The parts that were judged earlier are in verdicts.csv alone.")
+    return summarise(done, args, "mask(s)")

@@ -17,7 +17,7 @@ def add_unlabelled(
     commands: Any,
     add_command: Callable[..., ArgumentParser],
     add_images: Callable[[ArgumentParser], None],
-    add_output: Callable[..., None],
+    add_folder: Callable[[ArgumentParser], None],
 ) -> None:
     """Add ``cluster`` and ``defects``, with the functions that give all commands their options."""
     cluster = add_command(
@@ -98,7 +98,7 @@ def add_unlabelled(
         help="make no allowance for each image's own exposure",
     )
     for parser in (cluster, defects):
-        add_output(parser, "FOLDER", "the folder to write into")
+        add_folder(parser)
         parser.add_argument(
             "--no-range-check",
             action="store_true",

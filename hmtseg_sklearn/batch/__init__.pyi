@@ -10,3 +10,5 @@ from ._job import TableOutput as TableOutput
 from ._outputs import labels_output as labels_output
 from ._runner import run as run
 from ._segmenting import segment_files as segment_files
+from ._unlabelled import cluster_files as cluster_files
+from ._unlabelled import inspect_files as inspect_files

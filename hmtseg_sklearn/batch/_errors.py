@@ -33,7 +33,7 @@ class Errors:
             self.on_error(named)
 
 
-def _named(error: Exception, path: Path, output: str | None = None) -> Exception:
+def _named(error: Exception, path: Path, output: str | None) -> Exception:
     """An error that names the file, and holds none of its pixels through a traceback."""
     text = str(error) or type(error).__name__
     if output:

@@ -19,6 +19,8 @@ class Source:
     Attributes
     ----------
     path : Path
+    name : str
+        What the tables call it.
     header : Image
         Its shape, axes, pixel size and place. The pixels are blank.
     streamed : bool
@@ -31,6 +33,7 @@ class Source:
     """
 
     path: Path
+    name: str
     header: Image
     streamed: bool
     files: list[Path]

@@ -56,14 +56,14 @@ class Planner:
             plan = Plan(path, listing.images[path])
             self.plans.append(plan)
             with self.errors.attempt(path):
-                self._plan(plan, self._glance(path, mask))
+                self._plan(plan, self._glance(path, plan.name, mask))
             self.inputs += plan.source.files if plan.source else filter(None, [path, mask])
         used = {file.absolute() for file in self.inputs}
         self.errors.report.passed_over = [
             x for x in listing.passed_over if x.absolute() not in used
         ]
 
-    def _glance(self, path: Path, mask: Path | None) -> Source:
+    def _glance(self, path: Path, name: str, mask: Path | None) -> Source:
         with self.reading.open(path, self.job.n_channels, glance=True) as raster:
             header = self.reading.header(raster)
         files = [*raster.files, *(files_of_mask(mask) if mask else [])]
@@ -72,7 +72,9 @@ class Planner:
         blank = np.broadcast_to(np.zeros((), header.dtype), header.shape)
         n_bands = header.shape[-1]
         bands = n_bands, blank.dtype.name, raster.scaling is None, *(raster.names(n_bands) or ())
-        return Source(path, replace(header, pixels=blank), raster.streamed, files, mask, bands)
+        return Source(
+            path, name, replace(header, pixels=blank), raster.streamed, files, mask, bands
+        )
 
     def _plan(self, plan: Plan, source: Source) -> None:
         self.job.check(source)

@@ -161,8 +161,8 @@ class _Work:
 
     def _advance(self, n_images: int, share: float) -> None:
         self._check_cancel()
-        if self.progress:
-            self.progress((self.n_done + share * n_images) / len(self.planner.plans))
+        if self.progress and (n_done := self.n_done + share * n_images):
+            self.progress(n_done / len(self.planner.plans))
 
     def _do(self, group: list[Plan]) -> None:
         """One image, or the tiles of a scene."""

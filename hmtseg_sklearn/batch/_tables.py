@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..io._tables import Table, cells, open_csv
+from ..io._tables import Table, cells, open_csv, write_rows
 
 Row = dict[str, Any]
 
@@ -22,11 +22,7 @@ def as_read(name: str) -> str:
 def as_text(parts: Sequence[Table]) -> str:
     """One image's rows as CSV, under their header. A series has a part for each frame."""
     text = io.StringIO()
-    writer = csv.writer(text)
-    for number, columns in enumerate(map(cells, parts)):
-        if not number:
-            writer.writerow(columns)
-        writer.writerows(zip(*columns.values(), strict=True))
+    write_rows(text, parts)
     return text.getvalue().encode(errors="backslashreplace").decode()
 
 

@@ -1,4 +1,6 @@
 from ._batch import Report as Report
+from ._batch import cluster_files as cluster_files
+from ._batch import inspect_files as inspect_files
 from ._batch import segment_files as segment_files
 from ._folders import check_outputs as check_outputs
 from ._folders import written_whole as written_whole
@@ -21,8 +23,6 @@ from ._polygons import write_polygons as write_polygons
 from ._reading import read_image as read_image
 from ._reading import read_images as read_images
 from ._tables import write_table as write_table
-from ._unlabelled import cluster_files as cluster_files
-from ._unlabelled import inspect_files as inspect_files
 from ._writers import write_labels as write_labels
 from ._writers import write_novelty as write_novelty
 from ._writers import write_probabilities as write_probabilities

@@ -9,10 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from .._validation.wording import setting
-from ._kinds import SIDECARS
-from ._kinds import is_store as is_store
-from ._listing import list_images as list_images
-from ._pairing import region_of as region_of
+from ._kinds import SIDECARS, is_store
 from ._paths import as_paths, file_of, identity
 
 SCRATCH_PREFIX = ".hmtseg-"

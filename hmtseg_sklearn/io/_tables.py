@@ -1,8 +1,7 @@
 """Writing tables as CSV that spreadsheets open safely."""
 
 import csv
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,42 +41,13 @@ def cells(table: Table) -> dict[str, list[Any]]:
     }
 
 
-def widened(header: list[str], names: list[str]) -> list[str]:
-    """A header with those ``names`` that it lacks, each after the one that it follows."""
-    header = list(header)
-    for place, name in enumerate(names):
-        if name not in header:
-            header.insert(header.index(names[place - 1]) + 1 if place else 0, name)
-    return header
-
-
-@contextmanager
-def appending(path: Path) -> Iterator[Callable[[Table], None]]:
-    """Yield what adds a table's rows to a file. Rows are blank in the columns that they lack."""
-    header: list[str] = []
-
-    def append(table: Table) -> None:
-        columns = cells(table)
-        if not set(columns) <= set(header):
-            header[:] = widened(header, list(columns))
-            _rewrite(path, header)
-        with open_csv(path, "a") as file:
-            n_rows = len(next(iter(columns.values()), ()))
-            ordered = [columns.get(name, [""] * n_rows) for name in header]
-            csv.writer(file).writerows(zip(*ordered, strict=True))
-
-    open_csv(path, "w").close()
-    yield append
-
-
-def _rewrite(path: Path, header: list[str]) -> None:
-    """Put the rows so far under a wider header, as when a volume follows images."""
-    earlier = path.replace(f"{path}.narrower")
-    with open_csv(earlier, "r") as source, open_csv(path, "w") as file:
-        writer = csv.DictWriter(file, header)
-        writer.writeheader()
-        writer.writerows(csv.DictReader(source))
-    earlier.unlink()
+def write_rows(file: Any, parts: Iterable[Table]) -> None:
+    """Write the rows of tables that have the same columns, under one header."""
+    writer = csv.writer(file)
+    for number, columns in enumerate(map(cells, parts)):
+        if not number:
+            writer.writerow(columns)
+        writer.writerows(zip(*columns.values(), strict=True))
 
 
 def write_table(path: File, table: Table, *, overwrite: bool = False) -> None:
@@ -89,5 +59,5 @@ def write_table(path: File, table: Table, *, overwrite: bool = False) -> None:
     table : dict of columns
     overwrite : bool, default=False
     """
-    with drafted(path, (".csv",), None, overwrite) as draft, appending(draft) as append:
-        append(table)
+    with drafted(path, (".csv",), None, overwrite) as draft, open_csv(draft, "w") as file:
+        write_rows(file, [table])

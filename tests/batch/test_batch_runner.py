@@ -136,9 +136,11 @@ def test_a_subfolder_of_results_may_be_on_another_drive(scene, monkeypatch):
 
 def test_a_result_that_another_run_wrote_meanwhile_is_not_replaced(scene):
     save("a.png", scene.image)
-    report = io.segment_files(
-        scene.segmenter, "a.png", "out", progress=lambda _: Path("out/a.png").write_text("theirs")
-    )
+
+    def another_run():
+        Path("out/a.png").write_text("theirs")
+
+    report = io.segment_files(scene.segmenter, "a.png", "out", cancel=another_run)
     assert "exists" in str(report.failed[Path("a.png")])
     assert files_in("out") == ["a.png"]
 

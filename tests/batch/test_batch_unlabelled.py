@@ -1,6 +1,8 @@
 """``hmtseg cluster`` and ``hmtseg defects``."""
 
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import tifffile
 from PIL import Image
 
 from hmtseg_sklearn import TextureAnomalyDetector, io, metrics
+from hmtseg_sklearn.measure import _objects
 from tests.textures import halves, paint, stripes
 
 IMAGE, TRUTH = halves((96, 128))
@@ -151,3 +154,45 @@ def test_refusals(refused, parts, arguments, message):
     save("colour.png", np.dstack([IMAGE, IMAGE[::-1], IMAGE]))
     tifffile.imwrite("stack.tif", np.stack([IMAGE] * 5), imagej=True, metadata={"axes": "ZYX"})
     assert message in refused(*arguments.split())
+
+
+COMMANDS = pytest.mark.parametrize("command", [("cluster", "-k", "2"), ("defects", "good")])
+
+
+@COMMANDS
+def test_subfolders_are_kept_and_another_process_resumes(hmtseg, parts, command):
+    save("parts/night/clean.png", stripes(0, (128, 160), 3))
+    words = *command, "parts", "-o", "out", "--recursive", "--resume"
+    assert "3 done" in hmtseg(*words)
+    before = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
+    Path("out/night/clean.png").unlink()
+    again = [sys.executable, "-m", "hmtseg_sklearn", *words, "-j", "1"]
+    said = subprocess.run(again, capture_output=True, text=True, check=True).stdout
+    assert "1 done, 0 failed, 2 passed over" in said
+    assert [x.name for x, content in before.items() if x.read_bytes() != content] == ["run.json"]
+
+
+def test_other_good_images_outdate_every_verdict(hmtseg, parts):
+    hmtseg("defects", "good", "parts", "-o", "out")
+    save("good/b.png", stripes(0, (160, 160), 5))
+    assert "2 done" in hmtseg("defects", "good", "parts", "-o", "out", "--resume")
+    assert len(rows("out/verdicts.csv")) == 2
+
+
+@COMMANDS
+def test_a_missing_region_costs_its_own_image_alone(refused, parts, command):
+    save("regions/a.png", np.ones((160, 160), np.uint8))
+    save("regions/clean.png", np.ones((128, 160), np.uint8))
+    line = refused(*command, "parts", "-o", "out", "--region", "regions", partly=True)
+    assert "=smeared.png" in line
+    assert [path.name for path in Path("out").glob("*.png")] == ["clean.png"]
+
+
+def test_a_part_that_is_too_large_for_objects_keeps_its_mask_and_verdict(
+    refused, parts, monkeypatch
+):
+    monkeypatch.setattr(_objects, "MAX_PIXELS", 1000)
+    line = refused("defects", "good", "parts/=smeared.png", "-o", "out", partly=True)
+    assert "=smeared.png gets no defects" in line
+    assert np.asarray(Image.open("out/=smeared.png"))[40:72, 90:122].all()
+    assert [(x["verdict"], x["defects"]) for x in rows("out/verdicts.csv")] == [("faulty", "")]
