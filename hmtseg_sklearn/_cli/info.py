@@ -14,7 +14,7 @@ def run(args: Namespace) -> None:
     fitted = about["fitted"]
     recalls = {title: fitted[key] for key, title in RECALLS.items() if key in fitted}
     rows = [
-        (*entry.values(), *(percent(values[place]) for values in recalls.values()))
+        (*entry.values(), *(percent(float(values[place])) for values in recalls.values()))
         for place, entry in enumerate(about["classes"])
     ]
     print_table([("class", "value", "colour", *recalls), *rows])

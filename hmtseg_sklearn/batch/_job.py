@@ -1,5 +1,6 @@
 """What a command tells the runner, a `Job` and its outputs, and what the runner hands to those."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -10,6 +11,7 @@ from ..io._image import Image
 
 # What one file can be at fault for, so that the others are still worth doing.
 FILE_ERRORS = (ValueError, OSError, MemoryError, ModuleNotFoundError)
+OUTPUT_NAME = re.compile(r"[\w-]+")  # since it names a table or a subfolder
 
 
 @dataclass(eq=False)
@@ -140,6 +142,10 @@ class Output:
     settings: Mapping[str, Any] = field(default_factory=dict)
     needs: Collection[str] = ()
     check: Callable[[Source], Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not OUTPUT_NAME.fullmatch(self.name):
+            raise ValueError(f"An output's name has letters, digits, _ and - alone: {self.name!r}.")
 
 
 @dataclass(frozen=True)

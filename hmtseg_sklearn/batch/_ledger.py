@@ -8,15 +8,15 @@ left.
 
 import json
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from ..io._folders import SCRATCH_PREFIX
+from ._job import OUTPUT_NAME
 from ._scratch import discard, locked, own_scratch, scratches_in
 from ._tables import replace_rows
 
@@ -40,12 +40,22 @@ def read_run_file(folder: Path) -> Json | None:
 
 def _is_sound(record: Json) -> bool:
     """Whether a record has its parts, and names nothing outside the folder."""
-    files = [PureWindowsPath(made["file"]) for made in record["outputs"].values() if "file" in made]
+    files = [Path(made["file"]) for made in record["outputs"].values() if "file" in made]
     return (
         {"path", "state", "run"} <= record.keys()
-        and all(re.fullmatch(r"[\w-]+", name) for name in record["outputs"])
+        and all(OUTPUT_NAME.fullmatch(name) for name in record["outputs"])
         and not any(file.anchor or ".." in file.parts for file in files)
     )
+
+
+def pending_records(folder: Path) -> Json:
+    """The records that are not yet in ``run.json``, such as those of a run that is at work."""
+    records: Json = {}
+    for scratch in scratches_in(folder):
+        with suppress(OSError):  # its journal comes and goes
+            entries = (entry for *_, entry in _entries([scratch / JOURNAL]))
+            records |= {x["image"]: x["record"] for x in entries if _is_sound(x["record"])}
+    return records
 
 
 def catch_up(folder: Path) -> None:

@@ -16,7 +16,7 @@ from ..io._paths import file_of
 from ..io._reading import Reading
 from ._errors import Errors
 from ._job import FileOutput, Job, Output, Source, SummaryOutput, TableOutput
-from ._ledger import RUN_FILE, catch_up, read_run_file
+from ._ledger import RUN_FILE, catch_up, pending_records, read_run_file
 from ._plans import Earlier, Plan, id_of, rows_exist, state_of
 from ._scenes import Scene, find_scenes
 from ._tables import images_in
@@ -99,11 +99,13 @@ class Planner:
         check_outputs([self.folder / x for x in own], self.inputs, self.overwrite or self.resume)
         check_outputs([self.folder / x for x in shared], self.inputs, overwrite=True)
 
+        pending = pending_records(self.folder)  # first, since a merge moves them on
         if (recorded := read_run_file(self.folder)) is None:
             self.strangers.append(self.folder / RUN_FILE)
         listed = {table.name: self._listed(table) for table in tables}
         check_outputs(self.strangers, [], self.overwrite)
-        self.earlier = Earlier(self.folder, recorded["inputs"] if recorded else {}, listed)
+        records = (recorded["inputs"] if recorded else {}) | pending
+        self.earlier = Earlier(self.folder, records, listed)
         for table in [] if self.overwrite or self.resume else tables:
             for plan in self.plans:
                 if not table.unasked and self.earlier.has_rows(plan, table.name):

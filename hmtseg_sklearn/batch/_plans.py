@@ -47,8 +47,8 @@ class Plan:
 
 
 def as_json(value: Any) -> Any:
-    """A value as it is read back from ``run.json``."""
-    return json.loads(json.dumps(value, default=_plain))
+    """A value as it is read back from ``run.json``. JSON has no NaN, which becomes text."""
+    return json.loads(json.dumps(value, default=_plain), parse_constant=str)
 
 
 def _plain(value: Any) -> Any:

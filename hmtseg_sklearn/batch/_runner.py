@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -106,35 +106,30 @@ def _about(job: Job, reading: Reading, command: Sequence[str] | None) -> Json:
     # A region counts by its file, which is part of each image's state.
     decisive = described | {"reading": described["reading"] | {"region": None}}
     words = command and list(map(str, command))
-    return {
-        "version": version("hmtseg-sklearn"),
-        "command": words,
-        "id": id_of(decisive),
-    } | described
+    release = version("hmtseg-sklearn")
+    return {"version": release, "command": words, "id": id_of(decisive), **described}
 
 
 class _Cancelled(BaseException):
     """Not an `Exception`, so that nothing on its way takes it for a failure."""
 
 
-@dataclass
 class _Work:
     """The part of a run that writes."""
 
-    planner: Planner
-    placer: Placer
-    progress: Callable[[float], None] | None
-    cancel: Callable[[], bool] | None
-    n_done: int = 0
-
-    def __post_init__(self) -> None:
-        self.job, self.folder, self.errors = (
-            self.planner.job,
-            self.planner.folder,
-            self.planner.errors,
-        )
-        self.report, self.ledger = self.errors.report, self.placer.ledger
-        self.scratch, self.first = self.ledger.scratch / DRAFTS, self.planner.outputs[0].name
+    def __init__(
+        self,
+        planner: Planner,
+        placer: Placer,
+        progress: Callable[[float], None] | None,
+        cancel: Callable[[], bool] | None,
+    ) -> None:
+        self.planner, self.job, self.folder = planner, planner.job, planner.folder
+        self.errors, self.report = planner.errors, planner.errors.report
+        self.placer, self.ledger = placer, placer.ledger
+        self.scratch = placer.ledger.scratch / DRAFTS
+        self.first = planner.outputs[0].name
+        self.progress, self.cancel, self.n_done = progress, cancel, 0
 
     def do_all(self, groups: list[list[Plan]]) -> None:
         try:
@@ -200,11 +195,9 @@ class _Work:
             except FILE_ERRORS as error:
                 scene.errors[tile.path] = error
         known = {tile: labels for tile, labels in known.items() if labels is not None}
+        name = f"The scene of {tiles[0].path} and {len(tiles) - 1} more"
         try:
-            with (
-                naming([f"The scene of {tiles[0].path} and {len(tiles) - 1} more"]),
-                naming_extras(),
-            ):
+            with naming([name]), naming_extras():
                 whole = worker.scene(scene, known)
         except FILE_ERRORS as error:
             for plan in due:

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from hmtseg_sklearn import io
+from hmtseg_sklearn.batch import _ledger
 from tests.files import geotiff, read_table, save
 
 NAMES = ["a.png", "b.png", "c.png"]
@@ -153,6 +154,29 @@ def test_the_record_names_the_run_of_each_result(hmtseg, scene):
     first, second = record["inputs"].values()
     assert (second["path"], second["run"]) == ("../tuesday/b.tif", record["id"])
     assert record["earlier"][first["run"]]["command"][3] == "monday"
+
+
+def test_a_run_can_resume_while_another_is_at_work(run, scene, monkeypatch):
+    monkeypatch.setattr(_ledger, "MAX_SHARE_OF_TIME", 1e-9)  # so that rows wait in its journal
+    others = []
+
+    def start_another():
+        if Path("shared/b.png").exists() and not others:
+            others.append(run("shared", resume=True))
+
+    run("shared", resume=True, cancel=start_another)
+    assert others == [["b.png", "c.png"]]
+    assert contents("shared") == contents("out")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows forbids such names")
+def test_odd_names_and_numbers_are_recorded_as_strict_json(run, scene):
+    for name in ("c:1.png", "back\\slash.png", os.fsdecode(b"caf\xe9.png")):
+        save(f"in/{name}", scene.image)
+    assert len(run(resume=True, nodata=np.nan, outputs="shares")) == 6
+    assert run(resume=True, nodata=np.nan, outputs="shares") == []
+    record = json.loads(Path("out/run.json").read_bytes(), parse_constant=pytest.fail)
+    assert record["reading"] == {"nodata": "NaN"}
 
 
 def test_a_record_that_is_not_ours_is_not_followed(run):
