@@ -3,6 +3,8 @@
 The first principal component of the channels holds most of an image's structure, and gets every
 feature. The next two, and each channel itself, get a few: so a class that shows in one channel
 alone is seen, however little that channel adds to the components.
+
+A saved classifier reads these features by their place, so a change to them needs a new format.
 """
 
 from collections.abc import Iterator
@@ -17,7 +19,9 @@ from .pyramid import FeaturePyramid, Filters
 
 # With a fifth level, a forest learns more of where the strokes lie than of what they cover.
 FILTERS = Filters(limit=np.inf, faint=0.02, n_levels=4)
-HALO, BLOCK_SIZE = 32, 16
+BLOCK_SIZE = 2 ** (FILTERS.n_levels - 1)
+# The coarsest level's blurs, differences and interpolation reach less than four of its nodes.
+REACH = 4 * BLOCK_SIZE
 N_COMPONENTS = 3
 REDUNDANT = 1e-6  # the variance of a component that only repeats the others
 

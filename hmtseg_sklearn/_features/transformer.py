@@ -69,7 +69,7 @@ class PyramidFeatures(MapTransformer):
     @property
     def halo_(self) -> int:
         check_is_fitted(self)
-        return selection.HALO
+        return 2 * selection.REACH
 
     @property
     def block_size_(self) -> int:

@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from .._compute.jit import kernel
 from .._compute.threads import thread_map, threads_for
-from .._grid.missing import fill_missing, missing_pixels
+from .._grid.missing import missing_pixels
 from .._grid.planes import LARGEST_VALUE
 from .._grid.tiles import Tile, make_tiles
 
 f32 = np.float32
 u64 = np.uint64  # an unsigned index is not checked for being negative
-TILE_SIZE = 512
+TILE_SIZE = 640
 TAIL = 0.005  # the share of pixels at each end that do not count in a channel's spread
 
 
@@ -31,7 +32,7 @@ class Recipe(NamedTuple):
     n_features: int
     centres: np.ndarray
     gains: np.ndarray
-    halo: int
+    halo: int  # twice the filters' reach, since what fills a hole may come from as far again
     block_size: int
 
 
@@ -45,9 +46,9 @@ def learn_units(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def standard_planes(
-    image: np.ndarray, centres: np.ndarray, gains: np.ndarray
+    image: np.ndarray, centres: np.ndarray, gains: np.ndarray, reach: int
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Float32 ``(C, H, W)`` planes with their holes filled, and where the image is missing."""
+    """Float32 ``(C, H, W)`` planes, with holes filled ``reach`` pixels deep; and the holes."""
     missing, pixels = missing_pixels(image), np.ma.getdata(image)
     planes = np.empty((len(centres), *image.shape[:2]), f32)
     for index, plane in enumerate(planes):
@@ -57,8 +58,17 @@ def standard_planes(
             values *= gains[index]
         np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=plane)
     if missing is not None:
-        fill_missing(planes, missing)
+        _fill(planes, missing, reach)
     return planes, missing
+
+
+def _fill(planes: np.ndarray, missing: np.ndarray, reach: int) -> None:
+    """Repeat the nearest pixel, so that filters see a hole's rim as they do the image's edge."""
+    planes[:, missing] = 0
+    if not missing.all():
+        distances, (rows, columns) = ndimage.distance_transform_edt(missing, return_indices=True)
+        near = missing & (distances <= reach)
+        planes[:, near] = planes[:, rows[near], columns[near]]
 
 
 @kernel()
@@ -106,7 +116,8 @@ def make_maps(images: list[np.ndarray], recipe: Recipe, n_jobs: int | None) -> l
 
 
 def _fill_tile(recipe: Recipe, image: np.ndarray, tile: Tile, out: np.ndarray) -> None:
-    planes, missing = standard_planes(image[tile.outer], recipe.centres, recipe.gains)
+    reach = recipe.halo // 2
+    planes, missing = standard_planes(image[tile.outer], recipe.centres, recipe.gains, reach)
     by_scale: dict[int, list[tuple[int, np.ndarray]]] = {}
     features = ((x, scale) for maps, scale in recipe.describe(planes) for x in maps)
     for index, (feature, scale) in enumerate(features):

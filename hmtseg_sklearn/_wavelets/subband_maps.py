@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 
 from .._grid.maps import blur, grid_shape
-from .._grid.missing import FILL_LEVELS
 from .._grid.tiles import round_up
 from . import haar, wavelets
 from .pixel_maps import Level
@@ -20,14 +19,9 @@ def names(wavelet: str, n_levels: int) -> list[str]:
     return ["value", *(f"level{level}_{subband}" for level, subband in subbands), "lowpass"]
 
 
-def block_size(n_levels: int) -> int:
-    """Tiles must share the grid of the coarsest level, and that on which holes are filled."""
-    return 2 ** max(n_levels, FILL_LEVELS)
-
-
-def halo(wavelet: str, n_levels: int) -> int:
-    """The blur reads two nodes further, and interpolation one more."""
-    return round_up(wavelets.reach(wavelet, n_levels) + 3 * 2**n_levels, block_size(n_levels))
+def reach(wavelet: str, n_levels: int) -> int:
+    """The blur reads two nodes further than the wavelet, and interpolation one more."""
+    return round_up(wavelets.reach(wavelet, n_levels), 2**n_levels) + 3 * 2**n_levels
 
 
 def describe(planes: np.ndarray, wavelet: str, n_levels: int) -> Iterator[Level]:

@@ -42,12 +42,13 @@ class _WaveletTransformer(MapTransformer, _TableTransformer, auto_wrap_output_ke
     @property
     def halo_(self) -> int:
         check_is_fitted(self)
-        return subband_maps.halo(self._wavelet(), self._depth()) if self.output == "pixels" else 0
+        reach = subband_maps.reach(self._wavelet(), self._depth())
+        return 2 * reach if self.output == "pixels" else 0
 
     @property
     def block_size_(self) -> int:
         check_is_fitted(self)
-        return subband_maps.block_size(self._depth()) if self.output == "pixels" else 1
+        return 2 ** self._depth() if self.output == "pixels" else 1
 
     def _check_parameters(self) -> None:
         check_number("n_levels", self.n_levels, 1, MAX_SCALE, None, whole=True)

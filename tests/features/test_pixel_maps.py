@@ -130,7 +130,7 @@ DEEP = [DTCWTTransformer(4, output="pixels", biort="near_sym_b", qshift="qshift_
 
 @pytest.mark.parametrize("kind", [*KINDS, *DEEP, HaarTransformer(5, output="pixels")], ids=repr)
 def test_a_tile_with_its_halo_gets_the_whole_images_features(kind, monkeypatch):
-    image = scene((701, 61), 2).astype(np.float32)
+    image = scene((2401, 41), 2).astype(np.float32)
     image[::7, ::5], image[230:300, 10:] = np.nan, np.nan
     monkeypatch.setattr(pixel_maps, "TILE_SIZE", 10_000)
     transformer = clone(kind)
@@ -153,6 +153,14 @@ def test_only_missing_pixels_are_nan(transformer, masked):
     assert np.isnan(transformer.transform([image[:40, :40]])[0]).all()
     with pytest.raises(ValueError, match="missing"):
         transformer.fit([image[:40, :40]])
+
+
+def test_the_rim_of_a_hole_is_no_edge(transformer):
+    image = np.full((64, 128), 200.0)
+    image[:, :70] = 0
+    [flat] = transformer.fit([image]).transform([np.full(image.shape, 200.0)])
+    image[:, :70] = np.nan
+    assert_allclose(transformer.transform([image])[0][:, 70:], flat[:, 70:], atol=1e-3)
 
 
 def test_flat_channels_and_hot_pixels_leave_the_features_finite(transformer):
