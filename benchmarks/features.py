@@ -1,6 +1,6 @@
 """Features of pixels: the accuracy of one random forest on each kind, and their speed.
 
-    python -m benchmarks.features [DATA/field] [--suites NAME ...] [--pretrained]
+    python -m benchmarks.features [DATA/field] [--suites NAME ...] [--wavelets] [--pretrained]
 
 The forest is the filter forest's, so only the features differ. Figures are mIoU in %, on every
 fourth row and column, and CPU seconds for a megapixel.
@@ -27,14 +27,13 @@ from .workloads import generate
 STEP = 4
 
 
-def transformers() -> dict[str, Any]:
+def transformers(wavelets: bool) -> dict[str, Any]:
     """None stands for ilastik's filters."""
-    return {
-        "filters": None,
-        "PyramidFeatures": hmtseg.PyramidFeatures(),
-        "DTCWT": hmtseg.DTCWTTransformer(output="pixels"),
-        "Haar": hmtseg.HaarTransformer(output="pixels"),
-    }
+    kinds = {"filters": None, "PyramidFeatures": hmtseg.PyramidFeatures()}
+    if wavelets:
+        kinds["DTCWT"] = hmtseg.DTCWTTransformer(output="pixels")
+        kinds["Haar"] = hmtseg.HaarTransformer(output="pixels")
+    return kinds
 
 
 def describer(transformer: Any, images: list[np.ndarray]) -> Any:
@@ -72,15 +71,16 @@ def main() -> None:
     add = parser.add_argument
     add("data", type=Path, nargs="?", help="a folder with a tasks.json; without it, only speed")
     add("--suites", nargs="+", default=[""], help="how tasks' names begin; default: all")
+    add("--wavelets", action="store_true", help="score the wavelets' maps too")
     add("--pretrained", action="store_true", help="time PretrainedFeatures too")
     args = parser.parse_args()
     zooms = (1, 2) if args.pretrained else ()
     deep = {f"DINOv2, zoom={zoom}": hmtseg.PretrainedFeatures(zoom=zoom) for zoom in zooms}
-    print_rows(speed(transformers() | deep))
+    print_rows(speed(transformers(wavelets=True) | deep))
     if args.data:
+        kinds = transformers(args.wavelets)
         rows = [
-            {"task": task.name, "seed": 0}
-            | {k: accuracy(task, x) for k, x in transformers().items()}
+            {"task": task.name, "seed": 0} | {k: accuracy(task, x) for k, x in kinds.items()}
             for task in load_tasks(args.data, tuple(args.suites))
         ]
         sets = by_set(pd.DataFrame(rows))

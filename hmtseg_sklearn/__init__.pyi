@@ -1,4 +1,5 @@
 from ._contours.estimator import GHMTContourExtractor as GHMTContourExtractor
+from ._features.pretrained import PretrainedFeatures as PretrainedFeatures
 from ._features.transformer import PyramidFeatures as PyramidFeatures
 from ._hmt.estimator import HMTTextureModel as HMTTextureModel
 from ._segment.estimator import BoundaryRefinementSegmenter as BoundaryRefinementSegmenter
