@@ -91,7 +91,9 @@ def first_three(X):
 
 
 @pytest.mark.parametrize(
-    "step", [FunctionTransformer(first_three), HaarTransformer(output="pyramid")], ids=repr
+    "step",
+    [FunctionTransformer(first_three), HaarTransformer(output="pyramid")],
+    ids=["function", "pyramid"],
 )
 def test_a_search_of_a_pipeline_is_judged_by_its_own_scorer(step):
     X, y = [scene(0), scene(1)], [TRUTH] * 2
