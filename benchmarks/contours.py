@@ -21,9 +21,9 @@ from skimage.morphology import disk, thin
 from skimage.util import img_as_ubyte
 
 from hmtseg_sklearn import GHMTContourExtractor, Pyramid
+from tests.contours.shapes import f_measure, make_shape, segment_errors
 
 from .measure import warm_median
-from .shapes import f_measure, make_shape, segment_errors
 
 NOISES = (0, 0.5, 0.75, 1)
 EDGE_COSTS = (-3, -2, -1.5, -1, -0.5, 0, 1, 1.5, 2, 3, 5, 10)

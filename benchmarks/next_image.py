@@ -18,8 +18,8 @@ from sklearn.metrics import roc_auc_score
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, metrics
 from hmtseg_sklearn.exceptions import NoveltyWarning
+from tests.changes import CHANGES, HARSH_CHANGES, MORE_CHANGES, changed
 
-from .changes import CHANGES, HARSH_CHANGES, MORE_CHANGES, changed
 from .measure import Row, print_rows
 from .tasks import Task, load_tasks
 

@@ -3,6 +3,7 @@ from ._features.pretrained import PretrainedFeatures as PretrainedFeatures
 from ._features.transformer import PyramidFeatures as PyramidFeatures
 from ._hmt.estimator import HMTTextureModel as HMTTextureModel
 from ._segment.estimator import BoundaryRefinementSegmenter as BoundaryRefinementSegmenter
+from ._segment.refine import refine_boundaries as refine_boundaries
 from ._unlabelled.clusters.estimator import TextureClusterer as TextureClusterer
 from ._unlabelled.defects.estimator import TextureAnomalyDetector as TextureAnomalyDetector
 from ._wavelets.pyramid import Pyramid as Pyramid

@@ -5,6 +5,7 @@ there is into ``(X, y, cv)``, for ``GridSearchCV(..., cv=cv).fit(X, y)`` and the
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import prod
@@ -17,7 +18,7 @@ from ._grid.labels import UNLABELLED, spatial_folds
 from ._grid.strokes import deal_labels
 from ._validation.acquisition import conform, learn_acquisition, to_model_grid
 from ._validation.images import Decomposed, check_images
-from ._validation.parameters import check_number
+from ._validation.parameters import check_choice, check_number
 from ._validation.targets import Targets, check_targets
 from .datasets import make_mosaic
 
@@ -280,18 +281,21 @@ def _deal(
     return best[0, numbers]
 
 
-def clear_winner(results: Any) -> int:
+def clear_winner(results: Any, scorer: str | None = None) -> int:
     """The index of the first candidate, unless another is clearly better on the same folds.
 
     The best of a few noisy scores is often worse than the defaults, so list those first. A
     candidate is clearly better if it wins every fold, and its mean gain is over both 0.02 and
-    twice that mean's standard error. Of several, the one that gains most is taken.
+    twice that mean's standard error. Of several, the one that gains most is taken. In a search with
+    several scorers, it must be clearly better by one of them, and on average no worse by any.
 
     Parameters
     ----------
     results : dict, or array of shape (n_candidates, n_splits)
         A search's ``cv_results_``, so that this can be its ``refit``; or the scores themselves.
         Greater is better, and a failed fit's NaN never wins.
+    scorer : str, optional
+        The name of the only one of several scorers to go by.
 
     Returns
     -------
@@ -304,16 +308,26 @@ def clear_winner(results: Any) -> int:
     >>> clear_winner([[-0.5, -0.3, -0.4], [-0.4, -0.2, -0.35]])
     1
     """
-    if isinstance(results, Mapping):
-        keys = [key for key in results if re.fullmatch(r"split\d+_test_score", key)]
-        results = np.transpose([results[key] for key in keys])
-    scores = np.asarray(results, float)
-    if scores.ndim != 2 or not len(scores) or scores.shape[1] < 2:
+    tables = _scores_by_scorer(results, scorer) if isinstance(results, Mapping) else [results]
+    scores = np.asarray(tables, float)
+    if scores.ndim != 3 or not scores.shape[1] or scores.shape[2] < 2:
         raise ValueError(
             "results must hold a score for each candidate on each of two or more folds. Give the "
-            "search one scorer, and at least two splits."
+            "search at least two splits."
         )
-    gains = scores - scores[0]
-    means, errors = gains.mean(axis=1), gains.std(axis=1, ddof=1) / np.sqrt(gains.shape[1])
-    clear = (gains > 0).all(axis=1) & (means > np.maximum(2 * errors, LEAST_GAIN))
-    return int(np.where(clear, means, 0).argmax())
+    gains = scores - scores[:, :1]
+    means, errors = gains.mean(axis=2), gains.std(axis=2, ddof=1) / np.sqrt(gains.shape[2])
+    clear = (gains > 0).all(axis=2) & (means > np.maximum(2 * errors, LEAST_GAIN))
+    winners = clear.any(axis=0) & (means >= 0).all(axis=0)
+    return int(np.where(winners, means.sum(axis=0), 0).argmax())
+
+
+def _scores_by_scorer(results: Mapping[str, Any], scorer: str | None) -> list[np.ndarray]:
+    """``(n_candidates, n_splits)`` for each scorer of a search, or for the one that is named."""
+    columns = defaultdict(list)
+    for key, values in results.items():
+        if match := re.fullmatch(r"split\d+_test_(.+)", key):
+            columns[match[1]].append(values)
+    if scorer is not None:
+        check_choice("scorer", scorer, list(columns))
+    return [np.transpose(x) for name, x in columns.items() if scorer in (None, name)]

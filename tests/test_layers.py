@@ -20,11 +20,12 @@ ORDER = [
     "_features",
     "_contours",
     "_hmt",
+    "_segment.data",
     "_segment.evidence",
     "_segment.decode",
     "_segment.adapt",
     "_segment",
-    "_segment.train",
+    "_formats",
     "_segment.estimator",
     "_unlabelled",
     "public",
@@ -57,7 +58,7 @@ def test_no_import_points_up(path):
     own = layer(".".join(path.with_suffix("").parts))
     names = list(imports(path))
     assert not [name for name in names if name.startswith(PACKAGE.name) and layer(name) > own]
-    if not path.stem.endswith(("estimator", "transformers", "_persistence")):
+    if not path.stem.endswith(("estimator", "classifier", "transformers", "_persistence")):
         assert own >= ORDER.index("public") or "sklearn.base" not in " ".join(names)
 
 

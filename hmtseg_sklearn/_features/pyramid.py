@@ -3,7 +3,7 @@
 Each level is the one before, blurred by (1, 2, 1) and halved. Its *local* features are the value,
 the gradient's size, the Hessian's eigenvalues, the curvature along the gradient, and what the blur
 removed; the second and third components add their value, gradient and Laplacian, and later ones
-their value. All but the values pass through ``x / √(|x| + faint)``. The finer levels also give
+their value. All but the values pass through ``x / √(|x| + epsilon)``. The finer levels also give
 *energies*, which are pooled over wider areas and read at coarser levels.
 """
 
@@ -22,7 +22,7 @@ N_SOLID = 5  # maps that `solid_features` gives
 
 class Filters(NamedTuple):
     limit: float  # planes are clipped to this either way, for hot pixels
-    faint: float  # contrast below this counts as flat
+    epsilon: float  # contrast below this counts as flat
     n_levels: int = 5
     n_energy_levels: int = 3
     spans: tuple[int, ...] = (1, 3)  # how many levels above its own an energy is read
@@ -86,8 +86,8 @@ def _eigenvalues(yy: Any, xx: Any, xy: Any) -> Any:
 
 
 @kernel(inline=True)
-def _squash(x: Any, faint: float) -> Any:
-    return x / sqrt(maximum(x, splat(0) - x) + splat(faint))
+def _squash(x: Any, epsilon: float) -> Any:
+    return x / sqrt(maximum(x, splat(0) - x) + splat(epsilon))
 
 
 @kernel(inline=True)
@@ -103,7 +103,7 @@ def _local(
     planes: np.ndarray,
     smooth: np.ndarray,
     n_detailed: int,
-    faint: float,
+    epsilon: float,
     first: int,
     out: np.ndarray,
 ) -> None:
@@ -113,20 +113,20 @@ def _local(
             high, low = _eigenvalues(yy, xx, xy)
             square = gy * gy + gx * gx
             along = gx * gx * xx + (gx + gx) * gy * xy + gy * gy * yy
-            along = along / (square + splat(0.1 * faint * faint))
+            along = along / (square + splat(0.1 * epsilon * epsilon))
             _put(out, (0, i, x), value)
-            _put(out, (1, i, x), _squash(sqrt(square), faint))
-            _put(out, (2, i, x), _squash(high, faint))
-            _put(out, (3, i, x), _squash(low, faint))
-            _put(out, (4, i, x), _squash(along, faint))
-            _put(out, (5, i, x), _squash(load(planes, (0, first + i, x)) - value, faint))
+            _put(out, (1, i, x), _squash(sqrt(square), epsilon))
+            _put(out, (2, i, x), _squash(high, epsilon))
+            _put(out, (3, i, x), _squash(low, epsilon))
+            _put(out, (4, i, x), _squash(along, epsilon))
+            _put(out, (5, i, x), _squash(load(planes, (0, first + i, x)) - value, epsilon))
             feature = 6
             for k in range(1, len(planes)):
                 value, gy, gx, yy, xx, _ = _derivatives(smooth, k, first + i, x)
                 _put(out, (feature, i, x), value)
                 if k < n_detailed:
-                    _put(out, (feature + 1, i, x), _squash(sqrt(gy * gy + gx * gx), faint))
-                    _put(out, (feature + 2, i, x), _squash(yy + xx, faint))
+                    _put(out, (feature + 1, i, x), _squash(sqrt(gy * gy + gx * gx), epsilon))
+                    _put(out, (feature + 2, i, x), _squash(yy + xx, epsilon))
                 feature += 3 if k < n_detailed else 1
 
 
@@ -169,7 +169,7 @@ def _solid(
     own: np.ndarray,
     below: np.ndarray,
     scale: float,
-    faint: float,
+    epsilon: float,
     out: np.ndarray,
 ) -> None:
     half, third = splat(0.5 * scale), splat(1 / 3)
@@ -195,39 +195,39 @@ def _solid(
             )
             cosine, sine = splat(1) - gap, sqrt(splat(3) * gap * (splat(2) - gap))
             first, last = mean + (p + p) * cosine, mean - p * (cosine + sine)
-            _put(out, (0, i, x), _squash(sqrt(gx * gx + gy * gy + gz * gz), faint))
-            _put(out, (1, i, x), _squash(maximum(first, last), faint))
-            _put(out, (2, i, x), _squash(mean - p * (cosine - sine), faint))
-            _put(out, (3, i, x), _squash(minimum(first, last), faint))
-            _put(out, (4, i, x), _squash(zz, faint))
+            _put(out, (0, i, x), _squash(sqrt(gx * gx + gy * gy + gz * gz), epsilon))
+            _put(out, (1, i, x), _squash(maximum(first, last), epsilon))
+            _put(out, (2, i, x), _squash(mean - p * (cosine - sine), epsilon))
+            _put(out, (3, i, x), _squash(minimum(first, last), epsilon))
+            _put(out, (4, i, x), _squash(zz, epsilon))
 
 
-def solid_features(*slices: np.ndarray, scale: float, faint: float) -> np.ndarray:
+def solid_features(*slices: np.ndarray, scale: float, epsilon: float) -> np.ndarray:
     """In 3-D: the gradient's size, the Hessian's eigenvalues, and the curvature along z.
 
     ``slices`` are three blurred planes from `reduce`, and ``scale`` multiplies slopes along z.
     """
     out = aligned((N_SOLID, slices[0].shape[1] - 2, slices[0].shape[2] - 2))
-    _solid(*slices, float(scale), float(faint), out)
+    _solid(*slices, float(scale), float(epsilon), out)
     return out
 
 
 class FeaturePyramid:
     """The features of float32 planes. Those of level 0 are too many to keep, and are made anew.
 
-    ``guides`` are more maps, of which each level reads the values alone.
+    ``depth_features`` are more maps, of which each level reads the values alone.
     """
 
     def __init__(
-        self, planes: np.ndarray, filters: Filters, guides: np.ndarray | None = None
+        self, planes: np.ndarray, filters: Filters, depth_features: np.ndarray | None = None
     ) -> None:
-        self.shape, self.faint = planes.shape[1:], filters.faint
+        self.shape, self.epsilon = planes.shape[1:], filters.epsilon
         self.n_detailed = n_detailed = min(len(planes), _DETAILED)
-        own, n_guides = planes, 0 if guides is None else len(guides)
-        planes = aligned((len(own) + n_guides, *self.shape))
+        own, n_added = planes, 0 if depth_features is None else len(depth_features)
+        planes = aligned((len(own) + n_added, *self.shape))
         np.clip(own, -filters.limit, filters.limit, out=planes[: len(own)])
-        if guides is not None:
-            planes[len(own) :] = guides
+        if depth_features is not None:
+            planes[len(own) :] = depth_features
         self.n_local = 3 + len(planes) + 2 * n_detailed
         self.coarser: list[np.ndarray] = []
         energies: dict[int, np.ndarray] = {}  # by the level that they came from
@@ -251,19 +251,23 @@ class FeaturePyramid:
         self, planes: np.ndarray, smooth: np.ndarray, energies: list[np.ndarray]
     ) -> np.ndarray:
         out = aligned((self.n_local + sum(len(maps) - 1 for maps in energies), *planes.shape[1:]))
-        _local(planes, smooth, self.n_detailed, self.faint, 0, out)
+        _local(planes, smooth, self.n_detailed, self.epsilon, 0, out)
         parts = np.split(out[self.n_local :], len(energies)) if energies else []
         for part, padded in zip(parts, energies, strict=True):
             maps = padded[:, 1:-1, 1:-1]
-            np.add(maps[2:], f32(0.3 * self.faint), out=part[1:])
+            np.add(maps[2:], f32(0.3 * self.epsilon), out=part[1:])
             np.divide(np.sqrt(maps[0] * maps[0] + maps[1] * maps[1]), part[1], out=part[0])
             np.log(part[1:], out=part[1:])
         return out
 
+    def forget_finest(self) -> None:
+        """Free most of the memory, once only the coarser levels are needed."""
+        del self.finest
+
     def finest_rows(self, start: int, stop: int) -> np.ndarray:
         """``(n_features, stop - start, W)``, of level 0."""
         out = aligned((self.n_local, stop - start, self.shape[1]))
-        _local(*self.finest, self.n_detailed, self.faint, int(start), out)
+        _local(*self.finest, self.n_detailed, self.epsilon, int(start), out)
         return out
 
     def finest_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from .._wavelets.pixel_maps import Level
 from .pyramid import FeaturePyramid, Filters
 
 # With a fifth level, a forest learns more of where the strokes lie than of what they cover.
-FILTERS = Filters(limit=np.inf, faint=0.02, n_levels=4)
+FILTERS = Filters(limit=np.inf, epsilon=0.02, n_levels=4)
 BLOCK_SIZE = 2 ** (FILTERS.n_levels - 1)
 # The coarsest level's blurs, differences and interpolation reach less than four of its nodes.
 REACH = 4 * BLOCK_SIZE
@@ -110,7 +110,7 @@ def _features_of(plane: np.ndarray, blurs: bool) -> dict[str, Level]:
     for count, step in enumerate(_BLUR_STEPS if blurs else (), 1):
         plane = blur(plane, step)
         filters = Filters(
-            limit=np.inf, faint=FILTERS.faint / 2**count, n_levels=1, n_energy_levels=0
+            limit=np.inf, epsilon=FILTERS.epsilon / 2**count, n_levels=1, n_energy_levels=0
         )
         groups.append(
             (_blur_names(count), FeaturePyramid(plane, filters).finest_rows(0, height), 0)

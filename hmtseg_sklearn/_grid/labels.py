@@ -87,3 +87,10 @@ def class_counts(codes: np.ndarray, n_classes: int) -> np.ndarray:
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
     lengths = np.diff(starts, append=len(flat))
     return np.bincount(flat[starts] + 1, lengths, n_classes + 1)[1:].astype(int)
+
+
+def with_known(labels: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+    """A map of bytes, with the ``known`` codes laid over it."""
+    return (
+        labels if known is None else np.where(known == UNLABELLED, labels, known).astype(np.uint8)
+    )

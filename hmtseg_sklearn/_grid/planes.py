@@ -11,8 +11,24 @@ from .missing import fill_missing, missing_pixels
 LARGEST_VALUE = 1e6  # its square, whitened, stays far inside float32
 
 
+class Compression(NamedTuple):
+    """``asinh((x - origin) / scale)``, which tames heavy tails such as those of radar power.
+
+    It is a logarithm well above ``scale``, and nearly straight below. Each has a value a channel.
+    """
+
+    origin: np.ndarray
+    scale: np.ndarray
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return np.arcsinh((pixels - self.origin) / self.scale)
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        return np.sinh(values) * self.scale + self.origin
+
+
 class Channels(NamedTuple):
-    """Planes are ``basis @ (pixel - centre)``: the principal components of the channels.
+    """Planes are ``basis @ (pixel - centre)``, after any compression: the channels' components.
 
     In the first of them, neighbouring pixels differ by about 1, or more if a class is very faint.
     """
@@ -20,6 +36,13 @@ class Channels(NamedTuple):
     centre: np.ndarray  # (n_channels,)
     basis: np.ndarray  # (n_components, n_channels)
     smooth_fill: bool = False  # holes are inpainted, and not filled with the means of blocks
+    compression: Compression | None = None
+
+    def compress(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels if self.compression is None else self.compression(pixels)
+
+    def expand(self, values: np.ndarray) -> np.ndarray:
+        return values if self.compression is None else self.compression.undo(values)
 
     @property
     def log_gain(self) -> float:
@@ -84,7 +107,8 @@ def to_planes(
     height, width, n_channels = image.shape
     planes = np.empty((len(channels.basis), height, width), np.float32)
     n_rows = min(max(2**15 // (width * n_channels), 1), height)  # which stay in cache
-    table = curve(np.arange(256.0)) if curve and image.dtype == np.uint8 else None
+    is_tabled = curve and image.dtype == np.uint8 and channels.compression is None
+    table = curve(np.arange(256.0)) if curve and is_tabled else None
     # Copies, since a model may be mapped read-only from its file, and kernels would compile anew.
     constants = np.array(channels.centre, float), np.array(channels.basis, float, order="C")
     line, flat = np.empty(n_rows * width), planes.reshape(len(planes), -1)
@@ -96,6 +120,7 @@ def to_planes(
         else:
             values = rows.transpose(2, 0, 1).astype(float, order="C").reshape(n_channels, -1)
             with np.errstate(invalid="ignore", over="ignore"):
+                values = np.ascontiguousarray(channels.compress(values.T).T)
                 values = values if curve is None else curve(values)
         _project(values, *constants, line, start * width, flat)
     if missing is not None:

@@ -1,5 +1,7 @@
 """Reading many small squares of an image at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -15,8 +17,30 @@ def squares(array: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
     if inside.any():  # whole rows copy much faster than single pixels
         views = sliding_window_view(array, (size, size), (0, 1))[*corners[inside].T]
         out[:, inside] = np.moveaxis(views, (-2, -1), (0, 2))
-    period = 2 * np.array(array.shape[:2])[:, None]
-    indices = (corners[~inside, :, None] + np.arange(size)) % period
-    indices = np.minimum(indices, period - 1 - indices)
+    indices = _mirrored(
+        corners[~inside, :, None] + np.arange(size), np.array(array.shape[:2])[:, None]
+    )
     out[:, ~inside] = array[indices[:, 0].T[:, :, None], indices[None, :, 1]]
     return out.reshape(size, -1, *array.shape[2:])
+
+
+def joined(strips: Sequence[np.ndarray]) -> np.ndarray:
+    """Strips of squares as one, which is masked only if one of them is."""
+    return np.ma.hstack(strips) if any(map(np.ma.isMaskedArray, strips)) else np.hstack(strips)
+
+
+def square(array: np.ndarray, corner: Sequence[int], size: int) -> np.ndarray:
+    """One of `squares`, which is a view if it lies inside the array."""
+    top, left = corner
+    inside = array[max(top, 0) : max(top + size, 0), max(left, 0) : max(left + size, 0)]
+    if inside.shape[:2] == (size, size):
+        return inside
+    rows, columns = (
+        _mirrored(start + np.arange(size), n) for start, n in zip(corner, array.shape, strict=False)
+    )
+    return array.take(rows, axis=0).take(columns, axis=1)
+
+
+def _mirrored(indices: np.ndarray, length: np.ndarray | int) -> np.ndarray:
+    indices = indices % (2 * length)
+    return np.minimum(indices, 2 * length - 1 - indices)

@@ -1,14 +1,18 @@
-"""Choosing the planes that the trees model: the principal components of the channels."""
+"""Choosing the planes that the HMT models: components of the channels."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import linalg
 
-from .._grid.planes import Channels
+from .._grid.planes import Channels, Compression
 
 MAX_COMPONENTS = 16
 REDUNDANT_VARIANCE = 1e-6
 FAINT_STEPS = 8
+LOG_QUANTILE = 0.05  # of the values, above which a compression is a logarithm
+LEAST_GAIN = 0.3  # nats a pixel, that a compression must add to the likelihood of the steps
+SHRINKAGE = 0.02  # of the classes' covariance, in discriminant analysis
 
 
 def fit_channels(samples: Sequence[np.ndarray]) -> Channels:
@@ -32,6 +36,45 @@ def fit_channels(samples: Sequence[np.ndarray]) -> Channels:
     return Channels(
         centre, basis / np.clip(FAINT_STEPS * faintest, step * 1e-3, step), smooth_fill=True
     )
+
+
+def fit_class_channels(samples: Sequence[np.ndarray]) -> Channels:
+    """`fit_channels`, but with heavy tails tamed, and keeping what tells the classes apart."""
+    compression = _compression(np.concatenate(samples))
+    samples = [compression(x) for x in samples] if compression else samples
+    channels = fit_channels(samples)._replace(compression=compression)
+    if len(channels.basis) < MAX_COMPONENTS:  # the principal components leave nothing out
+        return channels
+    first, *rest = channels.basis
+    basis = np.array([first, *_discriminants(samples), *rest][:MAX_COMPONENTS])
+    return channels._replace(basis=basis)
+
+
+def _compression(pairs: np.ndarray) -> Compression | None:
+    """One that makes the steps between neighbours far more alike, as it does for speckle.
+
+    That is Box and Cox's test, with Laplace steps.
+    """
+    origin, knee = np.quantile(pairs[:, 0], [0, LOG_QUANTILE], axis=0)
+    if not (knee > origin).all():
+        return None
+    compression = Compression(origin, knee - origin)
+    log_slopes = -np.log(np.hypot(pairs[:, 0] - origin, compression.scale)).mean(axis=0)
+    gains = np.log(_typical_steps(pairs - knee) / _typical_steps(compression(pairs))) + log_slopes
+    return compression if gains.mean() > LEAST_GAIN else None
+
+
+def _discriminants(samples: Sequence[np.ndarray]) -> np.ndarray:
+    """Fisher's directions, best first, along each of which neighbours differ by about 1."""
+    pairs = np.concatenate(samples)
+    steps = _typical_steps(pairs - np.median(pairs[:, 0], axis=0))
+    values = np.array([sample[:, 0] for sample in samples]) / steps
+    means = values.mean(axis=1, keepdims=True)
+    within = np.cov((values - means).reshape(-1, len(steps)).T)
+    within += SHRINKAGE * np.eye(len(steps))
+    _, axes = linalg.eigh(np.cov(means[:, 0].T), within)
+    directions = axes.T[::-1][: len(samples) - 1] / steps
+    return directions / _typical_steps((pairs - pairs.mean(axis=(0, 1))) @ directions.T)[:, None]
 
 
 def _typical_steps(pairs: np.ndarray) -> np.ndarray:

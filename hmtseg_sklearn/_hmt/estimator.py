@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._compute.threads import serial_blas, thread_map, threads_for
 from .._grid.labels import CODE_DTYPE, UNLABELLED, sum_children
 from .._grid.maps import grid_shape
-from .._grid.planes import Channels, to_planes
+from .._grid.planes import Channels, Compression, to_planes
 from .._grid.tiles import Tile, make_tiles
 from .._persistence import ImageEstimator
 from .._validation.acquisition import Acquisition, conform, learn_acquisition
@@ -89,6 +89,9 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         The paper's σ², in the units of ``channel_basis_ @ (pixel - channel_centre_)``.
     channel_centre_, channel_basis_ : ndarray
         The map from pixels to the principal components of their channels.
+    channel_compression_ : (origin, scale) or None
+        In a segmenter of heavy-tailed images, pixels first become ``asinh((x - origin) / scale)``.
+        Scores are then in those units.
     smooth_fill_ : bool
         Whether missing pixels are inpainted as context; False in models from format 1.
     lowpass_ : ndarray of shape (n_components, 3)
@@ -215,7 +218,8 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         for image in images:
             planes = sample_planes(*model, grid_shape(shape, self.n_levels_), rng)
             pixels = np.moveaxis(planes[:, : shape[0], : shape[1]], 0, -1)
-            image[...] = pixels @ np.linalg.pinv(self.channel_basis_).T + self.channel_centre_
+            values = pixels @ np.linalg.pinv(self.channel_basis_).T + self.channel_centre_
+            image[...] = self._channels().expand(values)
         return images[..., 0] if self.n_channels_ == 1 else images
 
     def _check_images(self, X: Any) -> Batch:
@@ -226,7 +230,12 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
 
     def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         unknown = (
-            {"channel_names_": None, "pixel_size_": None, "smooth_fill_": False}
+            {
+                "channel_names_": None,
+                "pixel_size_": None,
+                "smooth_fill_": False,
+                "channel_compression_": None,
+            }
             if "weights_" in state
             else {}
         )
@@ -236,7 +245,8 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         return Parameters(self.weights_, self.transitions_, self.coefficients_, self.covariances_)
 
     def _channels(self) -> Channels:
-        return Channels(self.channel_centre_, self.channel_basis_, self.smooth_fill_)
+        compression = self.channel_compression_ and Compression(*self.channel_compression_)
+        return Channels(self.channel_centre_, self.channel_basis_, self.smooth_fill_, compression)
 
     def _layout(self) -> Layout:
         conditional = self.coefficients_.shape[-1] > 0
@@ -290,6 +300,18 @@ def tree_settings(model: HMTTextureModel) -> TreeSettings:
     return TreeSettings(em, model.wavelet, conditional, model.n_levels, model.max_pixels)
 
 
+def fitted_tree(model: HMTTextureModel, like: Any) -> Parameters:
+    """The model's parameters, which must fit in beside the trees of ``like``."""
+    tree = Parameters(model.weights_, model.transitions_, model.coefficients_, model.covariances_)
+    same_shapes = [x.shape for x in tree] == [x.shape for x in like.trees[0]]
+    if not (same_shapes and np.array_equal(model.channel_basis_, like.channels.basis)):
+        raise ValueError(
+            "An HMT in estimators_ was fitted apart from the others, so their likelihoods cannot "
+            "be compared. Fit the segmenter again."
+        )
+    return tree
+
+
 def set_fitted(
     model: HMTTextureModel,
     texture: Texture,
@@ -299,10 +321,13 @@ def set_fitted(
     name: str,
 ) -> HMTTextureModel:
     """Give the model its fitted attributes, and warn, by ``name``, if EM did not converge."""
-    model.weights_, model.transitions_, model.coefficients_, model.covariances_ = texture.parameters
+    model.weights_, model.transitions_, model.coefficients_, model.covariances_ = map(
+        np.copy, texture.parameters
+    )
     model.objectives_, model.n_iter_ = texture.objectives, len(texture.objectives)
     model.converged_, model.n_nodes_ = texture.converged, texture.n_nodes
-    model.channel_centre_, model.channel_basis_, model.smooth_fill_ = channels
+    model.channel_centre_, model.channel_basis_, model.smooth_fill_, compression = channels
+    model.channel_compression_ = compression and tuple(compression)
     model.lowpass_, model.n_channels_ = texture.lowpass, len(channels.centre)
     model.wavelet_, model.n_levels_ = layout.wavelet, layout.n_levels
     model.channel_names_, model.pixel_size_ = acquisition

@@ -10,7 +10,7 @@ from .._grid.maps import block_means
 from .._grid.missing import missing_pixels
 from .._grid.planes import Channels, to_planes
 from .._grid.tiles import round_up
-from .._grid.windows import squares
+from .._grid.windows import joined, squares
 from .emissions import Layout, decompose, gather
 
 MAJORITY = 3  # a node is a class's if it has over this many times the other classes' pixels
@@ -170,9 +170,7 @@ def sample_strip(
         own.append(labels == code)
         others.append((labels != code) & (labels != UNLABELLED))
         limits.append(np.stack([margin - corners, margin - corners + codes.shape], axis=2))
-    masked = any(np.ma.isMaskedArray(part) for part in pixels)
-    strip = np.ma.concatenate(pixels, axis=1) if masked else np.concatenate(pixels, axis=1)
-    planes, missing = to_planes(strip, channels)
+    planes, missing = to_planes(joined(pixels), channels)
     if jitter:
         jitter_windows(planes, size, rng)
     bounds = np.clip(np.concatenate(limits), 0, size)  # [window, axis, start or stop]
@@ -231,7 +229,7 @@ def jitter_windows(planes: np.ndarray, size: int, rng: np.random.Generator) -> N
     planes *= spread(np.exp(GAIN_JITTER * rng.standard_normal(n_windows)))
     # The interquartile range of one row is proof against hot pixels.
     deviation = np.diff(np.quantile(planes[0, size // 2] + spread(means[0]), [0.25, 0.75])) / 1.35
-    means[0] += OFFSET_JITTER * deviation * rng.standard_normal(n_windows)
+    means += OFFSET_JITTER * deviation * rng.standard_normal(means.shape)
     planes += spread(means)
 
 

@@ -1,6 +1,5 @@
 """The pixel classifier."""
 
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
@@ -11,63 +10,74 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from .._compute.threads import serial_blas
+from .._formats.records import restore_segmenter, to_records
 from .._grid.labels import UNLABELLED
-from .._grid.tiles import Tile
-from .._hmt.estimator import HMTTextureModel, set_fitted, tree_settings
+from .._hmt.estimator import HMTTextureModel, set_fitted
+from .._hmt.model import check_wavelet
 from .._persistence import ImageEstimator
 from .._validation import value_range
 from .._validation.acquisition import (
+    Acquisition,
     conform,
-    learn_acquisition,
-    to_model_grid,
+    warn_if_uncalibrated,
 )
-from .._validation.images import Batch, check_images, refuse_volumes
+from .._validation.images import Batch, check_images
 from .._validation.parameters import check_choice, generator
-from .._validation.targets import Targets, check_same_kind, check_targets, label_table
-from .._validation.warnings import LowRecallWarning
-from .._validation.wording import setting
+from .._validation.targets import Targets, check_known, check_same_kind, check_targets, label_table
+from .._validation.wording import image_name
 from . import tiling
-from .format import from_records, to_records
-from .migration import from_format_1
-from .model import Result
-from .predictor import Predictor, current_model, decoding, log_weights
+from .checks import check_training, warn_of_low_recall, warn_of_unused_evidence
+from .data.plan import Plan
+from .data.training import labelled_slices
+from .fit import fit_model
+from .parameters import check_parameters, make_plan, make_settings, template_of
+from .predict import current_model, segment_batch
 from .spacing import training_depths
-from .train.fit import fit_model
-from .train.plan import Plan
-from .train.turns import N_TURNS
-from .train.warm import fit_warm
+from .steps import evidence_maps, scale_maps
+from .warm import Fitted, FullFit, Job
 
 
-class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
+class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
     """Labels every pixel by its texture: an HMT for each class, under boundary refinement.
 
-    ``fit`` takes one label for each image (patches), or masks, dense or scribbled. The scales,
-    ``fusion``, ``smoothness`` and ``class_weight`` take effect at once, with no new ``fit``.
+    ``fit`` takes one label for each image (patches), or masks, dense or scribbled. It weighs the
+    HMTs against a small network on each pixel's surroundings, and any classifier that you bring.
+    The scales, ``smoothness``, ``class_weight`` and ``adapt`` take effect with no new ``fit``.
 
     Parameters
     ----------
     estimator : HMTTextureModel or None, default=None
         Cloned for each class. None is ``HMTTextureModel()``.
-    coarse_scale : int, default=2
-        The fusion starts from blocks of ``2**coarse_scale`` pixels a side.
+    coarse_scale : int or "auto", default="auto"
+        The paper's L. Classes are decided on blocks of ``2**coarse_scale`` pixels a side, and
+        their boundaries are then refined. ``"auto"`` suits the evidence, and is validated where
+        the labels show boundaries.
     finest_scale : int, default=0
-        It ends at this scale. 1 skips the pixel mixture, as in the paper's footnote.
+        The refinement ends at this scale. 1 skips single pixels, as in the paper's footnote.
     fusion : {"boundary", "hmtseg", "raw"}, default="boundary"
         The last two are the paper's baselines, and read the raw likelihoods alone. ``"raw"`` is
         the map at ``coarse_scale``.
-    evidence : {"auto", "robust", "learned", "raw"}, default="auto"
-        ``"raw"`` is the paper's log-likelihoods. ``"robust"`` damps their outliers, adds the
-        blocks' tones and evens out the classes. ``"auto"`` adds small networks, down to single
-        pixels, and weighs them all on labels that it holds back. ``"learned"`` always has them.
+    evidence : {"auto", "robust", "learned", "raw"} or dict, default="auto"
+        ``"auto"`` weighs the kinds of evidence on labels that it holds back. A dict, such as
+        ``{"hmt": 1, "pixels": 0.5, "classifier": 0}``, fixes their weights; a key that is left out
+        is 0. ``"robust"`` is the HMT alone, with its outliers damped, and ``"raw"`` the paper's
+        log-likelihoods. ``"learned"`` always has the pixel network.
+    features : transformer or None, default=None
+        From images to ``(h, w, n_features)`` maps, which may be coarser than the images. If only
+        ``classifier`` is given, it is ``PyramidFeatures()``.
+    classifier : classifier or None, default=None
+        Any that has ``predict_proba``. If only ``features`` is given, it is a logistic regression.
     smoothness : float or "auto", default="auto"
         The Potts prior's cost of a boundary, in nats per pixel of length; 0 turns it off.
         ``"auto"`` is chosen with the weights of the evidence.
     augment : bool, default=True
         Train on copies that are shifted, and varied in focus, contrast, brightness and noise.
-    adapt : bool, default=True
-        Allow for each image's own exposure, noise and sharpness, as judged from it alone.
+    adapt : "auto" or bool, default="auto"
+        ``"auto"`` allows for each image's noise and sharpness, and warns if its exposure differs.
+        True corrects that too: use it only if a brighter image never means a brighter specimen.
+        False does neither.
     rotation_invariant : bool, default=False
-        Learn each texture at every angle. The trees then take six times as long.
+        Learn each texture at every angle. The HMTs then take six times as long.
     n_refits : int, default=1
         How often to grow scribbles into the regions around them, and fit again.
     class_weight : dict, "balanced" or None, default=None
@@ -101,7 +111,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
     classes_ : ndarray of shape (n_classes,)
         The labels seen in `fit`, sorted.
     estimators_ : list of HMTTextureModel
-        Each class's tree.
+        Each class's HMT. These are the ones that `predict` reads.
     missing_label_ : label
         What NaN and masked pixels get. Label maps have its dtype.
     labels_ : ndarray of shape (n_classes + 1,)
@@ -109,11 +119,17 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
     units_ : tuple
         What the range check knows of the training images' values.
     evidence_ : {"raw", "robust", "learned"}
-        The evidence that ``fit`` chose.
+        ``"learned"`` if anything but the HMT has weight.
+    evidence_weights_ : dict
+        The weights of ``"hmt"``, ``"pixels"`` and ``"classifier"``.
+    coarse_scale_ : int
     smoothness_ : float
-        The smoothness in use.
+        Those in use.
     training_recall_ : ndarray of shape (n_classes,)
         The share of each class's own labels that `predict` gets right. None in format 1.
+    validation_recall_ : ndarray of shape (n_classes,)
+        The same of labels that were held back, which says more of other images. NaN for a class
+        that had none to spare, and None in formats 1 and 2.
     n_channels_ : int
         Those of the training images.
     channel_names_, pixel_size_ : tuple or None
@@ -142,13 +158,15 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         self,
         estimator: HMTTextureModel | None = None,
         *,
-        coarse_scale: int = 2,
+        coarse_scale: int | str = "auto",
         finest_scale: int = 0,
         fusion: str = "boundary",
-        evidence: str = "auto",
+        evidence: str | dict[str, float] = "auto",
+        features: Any = None,
+        classifier: Any = None,
         smoothness: float | str = "auto",
         augment: bool = True,
-        adapt: bool = True,
+        adapt: bool | str = "auto",
         rotation_invariant: bool = False,
         n_refits: int = 1,
         class_weight: Any = None,
@@ -167,6 +185,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         self.finest_scale = finest_scale
         self.fusion = fusion
         self.evidence = evidence
+        self.features = features
+        self.classifier = classifier
         self.smoothness = smoothness
         self.augment = augment
         self.adapt = adapt
@@ -244,63 +264,20 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         -----
         LowRecallWarning
             If most of some class's own labels come out wrong.
+        UnusedEvidenceWarning
+            If ``estimator``, ``features`` or ``classifier`` was set, and its evidence got no
+            weight.
         """
-        template = self._check_parameters()
-        if self.ndim == 2:
-            refuse_volumes(X, y)
-        batch = check_images(X, ndim=self.ndim, stacks=True)
-        targets = check_targets(
-            y, batch.shapes, self.ignore_label, training=True, ndim=None, images=batch.images
-        )
-        _check_two_classes(targets)
-        log_weights(self.class_weight, targets.classes)
-        acquisition = learn_acquisition(batch)
-        batch = conform(batch, acquisition)
-        codes = [
-            to_model_grid(c, x.shape) for c, x in zip(targets.codes, batch.images, strict=True)
-        ]
-        depths, usual = training_depths(batch, self.spacing, self.ndim)
+        check_parameters(self)
+        batch, targets, acquisition = check_training(X, y, self.ndim, self.ignore_label)
         names = (legend or {}).get("names") or {}
-        plan = Plan(
-            tree_settings(template),
-            [f"Class {names.get(label, label)!r}" for label in targets.classes.tolist()],
-            int(self.coarse_scale),
-            self.evidence if self.fusion == "boundary" else "raw",
-            bool(self.augment),
-            bool(self.adapt),
-            N_TURNS if self.rotation_invariant else 1,
-            self.n_refits,
-            self.n_jobs,
-            bool(self.verbose),
-            usual,
-            partial(decoding, vars(self), targets.classes),
-        )
-        job = plan, batch, targets._replace(codes=codes), depths, generator(self.random_state)
+        plan = make_plan(self, [f"Class {names.get(x, x)!r}" for x in targets.classes.tolist()])
         with serial_blas():
-            memory = None
-            if self.warm_start:
-                settings = self.random_state, acquisition, batch.wavelet, batch.n_levels
-                memory = fit_warm(getattr(self, "_memory_", None), settings, *job)
-            model, fits, recall, *_ = memory.trained if memory else fit_model(*job)
-
-        self._memory_ = memory
-        self.estimators_ = [
-            set_fitted(
-                clone(template), fit.turned[0], fits.channels, fits.layout, acquisition, name
-            )
-            for fit, name in zip(fits.classes, plan.names, strict=True)
-        ]
-        self.model_, self.legend_ = model, legend
-        self.classes_, self.n_channels_ = targets.classes, batch.n_channels
-        self.channel_names_, self.pixel_size_ = acquisition
-        self.labels_ = label_table(targets.classes, self.ignore_label)
-        self.missing_label_ = self.labels_[-1]
-        self.units_ = value_range.describe_channels(
-            [x.pixels.pairs for x in fits.samples], [x.dtype for x in batch.images]
-        )
-        self.evidence_ = model.evidence
-        self.training_recall_ = recall.shares
-        _warn_of_low_recall(plan.names, self.training_recall_)
+            fitted = self._fit_warm_or_cold(plan, batch, targets, acquisition)
+        self._keep(fitted, batch, targets.classes, acquisition)
+        self.legend_ = legend
+        warn_of_low_recall(plan.names, fitted.recall)
+        warn_of_unused_evidence(self)
         return self
 
     def fit_predict(self, X: Any, y: Any) -> Any:
@@ -338,6 +315,8 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         -----
         NoveltyWarning
             For each image that is mostly unlike every class.
+        ExposureWarning
+            For each whose exposure is far from the training images', unless ``adapt`` is True.
         """
         given, results = self._segment(X, known, ["labels"])
         return given.like_input([result["labels"] for result in results])
@@ -374,7 +353,9 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         -------
         list of Bunch
             For each image, the maps that `predict`, `predict_proba` and `predict_novelty` give,
-            and ``image_novelty``, a float. Novelty is NaN for a model that cannot judge it.
+            and ``image_novelty``, a float. ``exposure_gain``, ``exposure_offset`` and
+            ``exposure_gamma`` say how it differs from the training images, and ``correction``
+            names what was allowed for. What a model cannot judge is NaN.
         """
         outputs = [outputs] if isinstance(outputs, str) else list(outputs)
         for name in outputs:
@@ -439,14 +420,23 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
             19). That is 0 at the last scale, and far from boundaries.
         """
         _, batch = self._check_images(X)
-        model, table = current_model(self), self.labels_
-        maps = [tiling.blank_scales(model.decoder, x, table.dtype) for x in batch.shapes]
+        return scale_maps(self, batch)
 
-        def write(index: int, z: tuple[int, ...], tile: Tile, result: Result) -> None:
-            tiling.write_scales(maps[index], z, tile, result.fusion, table)
+    def predict_evidence(self, X: Any) -> list[dict[str, np.ndarray]]:
+        """What each kind of evidence says alone, before any weight, bias or smoothing.
 
-        tiling.for_each_tile(model, self._jobs(model, batch), write, self._options())
-        return maps
+        Parameters
+        ----------
+        X
+            As in `predict`.
+
+        Returns
+        -------
+        list of dict
+            For each image, from each kind that has weight in ``evidence_weights_`` to its
+            ``(H, W, n_classes)`` probabilities, were all classes equally common.
+        """
+        return evidence_maps(self, *self._check_images(X))
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the labelled pixels that are right, leaving out missing ones.
@@ -460,7 +450,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         -------
         float
         """
-        predictions = self.predict(X)
+        predictions = list(map(np.asarray, self.predict(X)))
         shapes = [labels.shape for labels in predictions]
         classes, all_codes, _ = check_targets(y, shapes, self.ignore_label, ndim=None)
         check_same_kind(classes, self.classes_)
@@ -472,6 +462,27 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
         if total == 0:
             raise ValueError("y labels no pixel that is not missing, so there is nothing to score.")
         return right / total
+
+    def check_value_range(self, values: np.ndarray, name: str = "The image") -> None:
+        """Raise a ValueError if an image is in other units than the training images.
+
+        Parameters
+        ----------
+        values : array of shape (n,) or (n, C)
+            Some of its pixels.
+        name : str, default="The image"
+            For the message.
+        """
+        values = np.asarray(values).reshape(len(values), -1) if len(values) else np.empty((0, 1))
+        value_range.check_units(values, self.units_, name)
+
+    @property
+    def evidence_weights_(self) -> dict[str, float]:
+        return self.model_.weights_by_kind
+
+    @property
+    def coarse_scale_(self) -> int:
+        return current_model(self).decoder.coarse_scale
 
     @property
     def smoothness_(self) -> float:
@@ -485,43 +496,73 @@ class BoundaryRefinementSegmenter(ClassifierMixin, Predictor, ImageEstimator):
     def halo_(self) -> int:
         return current_model(self).halo
 
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy can start warm. Nothing that the two share is ever altered."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        state = {key: value for key, value in super().__getstate__().items() if key != "_memory_"}
+        state = {key: value for key, value in super().__getstate__().items() if key != "_full_fit_"}
         return state | {"model_": to_records(self.model_)} if "model_" in state else state
 
     def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        state = from_format_1(state) if version == 1 else state
-        return state | {"model_": from_records(state["model_"])} if "model_" in state else state
+        return restore_segmenter(state, version)
 
-    def _check_parameters(self) -> HMTTextureModel:
-        """Returns the estimator to clone."""
-        self._check_settings()
-        estimator = HMTTextureModel() if self.estimator is None else self.estimator
-        if not isinstance(estimator, HMTTextureModel):
-            raise ValueError(f"estimator must be an HMTTextureModel or None; got {estimator!r}.")
-        tree_settings(estimator)
-        return estimator
+    def _fit_warm_or_cold(
+        self, plan: Plan, batch: Batch, targets: Targets, acquisition: Acquisition
+    ) -> Fitted:
+        depths, usual_depth = training_depths(batch, self.spacing, self.ndim)
+        slices = labelled_slices(batch.images, targets, depths, usual_depth)
+        fit = partial(fit_model, plan, make_settings(self, targets.classes), batch, slices)
+        job, full = None, getattr(self, "_full_fit_", None)
+        if self.warm_start:
+            job = Job.of((self.random_state, acquisition, depths), plan, batch, targets)
+        if job and full and (warm := full.towards(job, plan)):
+            fitted = fit(generator(self.random_state), warm)
+            if warm.still_suits(fitted):
+                return fitted
+        fitted = fit(generator(self.random_state))
+        self._full_fit_ = FullFit(job, fitted) if job else None
+        return fitted
+
+    def _keep(
+        self, fitted: Fitted, batch: Batch, classes: np.ndarray, acquisition: Acquisition
+    ) -> None:
+        model, training, choice, evidence, recall = fitted
+        shared = training.channels, training.layout, acquisition
+        self.model_ = model
+        self.estimators_ = [
+            set_fitted(clone(template_of(self)), fit.textures[0], *shared, name)
+            for fit, name in zip(evidence.hmt.classes, training.plan.names, strict=True)
+        ]
+        self.classes_, self.n_channels_ = classes, batch.n_channels
+        self.channel_names_, self.pixel_size_ = acquisition
+        self.labels_ = label_table(classes, self.ignore_label)
+        self.missing_label_ = self.labels_[-1]
+        self.units_ = value_range.describe_channels(
+            [x.pairs for x in training.pixels],
+            [x.dtype for x in batch.images],
+            heavy_tailed=training.channels.compression is not None,
+        )
+        self.evidence_ = model.summary
+        self.training_recall_, self.validation_recall_ = recall, choice.recall
 
     def _check_images(self, X: Any) -> tuple[Batch, Batch]:
+        """The images as they were given, and with the model's channels and pixel size."""
         check_is_fitted(self)
-        self._check_parameters()
-        return super()._check_images(X)
+        check_parameters(self)
+        ndim = 3 if self.model_.depth else 2
+        given = check_images(X, self.n_channels_, self.channel_names_, ndim=ndim, stacks=True)
+        check_wavelet(given, self.model_.textures.layout)
+        acquisition = Acquisition(self.channel_names_, self.pixel_size_)
+        warn_if_uncalibrated(given.acquisitions, acquisition)
+        batch = conform(given, acquisition)
+        for index, image in enumerate(batch.images if self.check_range else []):
+            self.check_value_range(value_range.sample_pixels(image), image_name(index))
+        return given, batch
 
-
-def _warn_of_low_recall(names: list[str], recalls: np.ndarray) -> None:
-    for name, recall in zip(names, recalls, strict=True):
-        if recall < 0.5:
-            message = (
-                f"{name} is right on only {recall:.0%} of its own labels. Check them, label more "
-                f"of it, or raise its {setting('class_weight')}."
-            )
-            warnings.warn(message, LowRecallWarning, stacklevel=3)
-
-
-def _check_two_classes(targets: Targets) -> None:
-    if len(targets.classes) < 2:
-        found = f"one class, {targets.classes[0].item()!r}" if targets.classes.size else "nothing"
-        raise ValueError(
-            f"y labels {found}; label at least two classes. Masked entries, -1 and "
-            f"{setting('ignore_label')} are unlabelled, unless {setting('ignore_label', None)}."
-        )
+    def _segment(self, X: Any, known: Any, wanted: list[str]) -> tuple[Batch, list[dict[str, Any]]]:
+        given, batch = self._check_images(X)
+        all_known = check_known(known, given.shapes, self.classes_, self.ignore_label)
+        return given, segment_batch(self, given, batch, all_known, wanted)

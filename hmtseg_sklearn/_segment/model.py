@@ -1,48 +1,68 @@
 """All that `predict` reads, in one immutable object."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from math import lcm
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from .._compute.threads import lazy
+from .._features.pyramid import Filters
 from .._grid.labels import UNLABELLED
-from .._grid.maps import block_means, column, grid_shape
 from .._grid.tiles import round_up
-from .adapt.cells import CELL, side_by_side
+from .._hmt.em import Parameters
+from .adapt.cells import CELL, present_cells
 from .adapt.conditions import Adaptation, Conditions
-from .adapt.novelty import NOVEL
 from .adapt.variants import Variant
+from .decode.decode import Decoded, decode
 from .decode.decoder import Decoder
-from .decode.fusion import Detail, Fusion
-from .evidence.depth import Depth
-from .evidence.known import known_costs
-from .evidence.likelihood import RawLikelihood, RobustLikelihood
-from .evidence.view import Stage, Textures, View
+from .evidence.base import Costs, Evidence, weighted_sum
+from .evidence.classifier import Classifier
+from .evidence.hmt.costs import RawHMT, RobustHMT
+from .evidence.pixels.depth import Depth
+from .evidence.pixels.network import PixelNetwork
+from .evidence.view import Textures, View
+from .spacing import spaced
 
-N_GLANCED = 12  # cells that are segmented, to see whether an image has one class
+AnyDecoder = TypeVar("AnyDecoder", bound=Decoder)
+KINDS = ("hmt", "pixels", "classifier")
 
 
-class Term(NamedTuple):
-    """A stage's part in the total cost: ``weight · (costs + offsets)``."""
+class Settings(NamedTuple):
+    """The segmenter's parameters that take effect with no new `fit`. None is ``"auto"``."""
 
-    stage: Stage
-    weight: float
-    offsets: np.ndarray | None = None  # one for each class
+    fusion: str
+    coarse_scale: int | None
+    finest_scale: int
+    smoothness: float | None
+    log_weights: np.ndarray
+    balanced: bool
+    adapt: bool | None
+    spacing: Any
 
-    def shifted(self, costs: Mapping[str, np.ndarray]) -> np.ndarray:
-        own = costs[self.stage.name]
-        return own if self.offsets is None else own + column(self.offsets)
+    def over(self, fitted: AnyDecoder, bias: np.ndarray | float = 0) -> AnyDecoder:
+        coarse_scale = fitted.coarse_scale if self.coarse_scale is None else self.coarse_scale
+        smoothness = fitted.smoothness if self.smoothness is None else self.smoothness
+        return replace(
+            fitted,
+            method=self.fusion,
+            coarse_scale=max(coarse_scale, self.finest_scale),
+            finest_scale=self.finest_scale,
+            smoothness=smoothness if self.fusion == "boundary" else 0.0,
+            log_weights=self.log_weights + (0 if self.balanced else bias),
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The classes' textures, the stages of evidence in the order that they run, and the decoder."""
+    """The classes' textures, the evidence with its weights, and the decoder."""
 
     textures: Textures
-    terms: tuple[Term, ...]
+    evidence: tuple[Evidence, ...]
+    weights: tuple[float, ...]
     decoder: Decoder
+    bias: np.ndarray  # for each class's share of area
     adaptation: Adaptation = field(default_factory=Adaptation)
     depth: Depth | None = None  # for volumes
 
@@ -51,86 +71,119 @@ class Model:
         return len(self.textures.pixels)
 
     @property
-    def evidence(self) -> str:
-        """The most that it uses, as the segmenter's parameter of that name would say it."""
-        kinds = {RawLikelihood: "raw", RobustLikelihood: "robust"}
-        return kinds.get(type(self.terms[-1].stage), "learned")
+    def weights_by_kind(self) -> dict[str, float]:
+        own = {kind.name: weight for kind, weight in zip(self.evidence, self.weights, strict=True)}
+        return dict.fromkeys(KINDS, 0.0) | own
+
+    @property
+    def summary(self) -> str:
+        """The most that it uses, as the segmenter's ``evidence`` would name it."""
+        if any(kind.name != "hmt" for kind in self.evidence):
+            return "learned"
+        return "raw" if isinstance(self.evidence[0], RawHMT) else "robust"
+
+    @property
+    def filters(self) -> Filters | None:
+        """Those of the pixel network, if there is one."""
+        return next((x.filters for x in self.evidence if isinstance(x, PixelNetwork)), None)
 
     @property
     def block_size(self) -> int:
         """Tiles start at multiples of this, so that all of them share the image's grids."""
-        scales = self.decoder.coarse_scale, self.textures.layout.n_levels, 4
-        coarsest = max(*scales, *(term.stage.coarsest_scale for term in self.terms))
-        return max(int(2**coarsest), CELL * self.judges_images)
+        scale = max(self.decoder.coarse_scale, self.textures.layout.n_levels, 4)
+        cell = CELL if self.judges_images else 1
+        return lcm(2**scale, cell, *(kind.block_size for kind in self.evidence))
 
     @property
     def halo(self) -> int:
         """The margin with which a tile is read."""
-        reach = self.textures.layout.reach
-        for term in self.terms:
-            reach = term.stage.reach(reach)
-        return round_up(self.decoder.reach(reach), self.block_size)
+        decoder, block = self.decoder, 2**self.decoder.coarse_scale
+        # Each scale's labels depend on their parents' neighbours, which adds up to two blocks,
+        # and a block with missing pixels borrows from two more.
+        reaches = [
+            self.textures.layout.reach + 4 * block,
+            decoder.potts.reach * (decoder.smoothness > 0),
+        ]
+        reaches += [kind.reach + 2 * block for kind in self.evidence]
+        return round_up(max(reaches), self.block_size)
 
     @property
     def judges_images(self) -> bool:
         return any(self.adaptation[:3])
 
+    def with_trees(self, trees: Sequence[Parameters]) -> Self:
+        """The model with these HMTs. One that it had brings along its mixtures and offset."""
+        textures, n_rotations = self.textures, self.textures.n_rotations
+        own = textures.trees[::n_rotations]
+        if len(trees) != len(own):
+            raise ValueError(f"estimators_ must hold one HMT for each of the {len(own)} classes.")
+
+        def same(first: Parameters, second: Parameters) -> bool:
+            return all(map(np.array_equal, first, second))
+
+        if all(map(same, trees, own)):
+            return self
+        order = [
+            next((k for k, old in enumerate(own) if same(tree, old)), code)
+            for code, tree in enumerate(trees)
+        ]
+        rotated = [textures.trees[k * n_rotations + 1 : (k + 1) * n_rotations] for k in order]
+        all_trees = tuple(
+            x for tree, rest in zip(trees, rotated, strict=True) for x in (tree, *rest)
+        )
+        return replace(
+            self,
+            textures=replace(
+                textures, trees=all_trees, pixels=tuple(textures.pixels[k] for k in order)
+            ),
+            evidence=tuple(
+                x.reordered(order) if isinstance(x, RobustHMT) else x for x in self.evidence
+            ),
+            # These describe the HMTs as they were fitted.
+            adaptation=self.adaptation._replace(variants=None, novelty=None),
+        )
+
+    def with_settings(self, settings: Settings) -> Self:
+        return replace(
+            self,
+            decoder=settings.over(self.decoder, self.bias),
+            adaptation=self.adaptation.with_setting(settings.adapt),
+            depth=self.depth and spaced(self.depth, settings.spacing),
+        )
+
     def conditions(self, cells: np.ndarray) -> Conditions:
         """Those of an image, from its sample of cells."""
-        adaptation, cells = self.adaptation, cells[~np.isnan(cells).all(axis=(1, 2, 3))]
-        found = adaptation.conditions(cells, self.textures) if len(cells) else Conditions()
-        if not found.changed:
-            return found
-        code = self._sole_class(cells, found)
-        if code is None and not found.unexplained > NOVEL:
-            return found
-        plain = adaptation.unchanged().conditions(cells, self.textures)
-        if plain.novelty < NOVEL < found.unexplained:  # the change explains nothing
-            return plain
-        # One class alone can be made to look like another, so that takes more than a better fit.
-        if code is None or self._sole_class(cells, plain) in (None, code):
-            return found
-        return found if plain.novelty > found.unexplained + adaptation.surprise else plain
+        cells = present_cells(cells)
+        return self.adaptation.conditions(cells, self.textures) if len(cells) else Conditions()
 
-    def _sole_class(self, cells: np.ndarray, conditions: Conditions) -> int | None:
-        result = Result(self, side_by_side(cells[:N_GLANCED]), conditions)
-        labels = result.fusion.labels
-        counts = np.bincount(
-            labels.ravel() if result.missing is None else labels[~result.missing], minlength=1
-        )
-        return (
-            int(counts.argmax()) if counts.max() > self.adaptation.alone[0] * counts.sum() else None
-        )
-
-    def under(self, variant: Variant) -> "Model":
+    def under(self, variant: Variant) -> Self:
         """The model for images of another sharpness, compression or noise."""
         if variant == Variant():
             return self
-        noise, terms = self.adaptation.noise(variant), self.terms
+        noise, evidence = self.adaptation.noise(variant), self.evidence
         if noise is not None:
-            terms = tuple(term._replace(stage=term.stage.with_noise(noise)) for term in terms)
-        return replace(self, textures=self.adaptation.textures(variant, self.textures), terms=terms)
+            evidence = tuple(kind.with_noise(noise) for kind in evidence)
+        textures = self.adaptation.textures(variant, self.textures)
+        return replace(self, textures=textures, evidence=evidence)
 
-    def balanced(self) -> "Model":
-        """The model without the classes' shares of area."""
-        terms = (term._replace(stage=term.stage.balanced()) for term in self.terms)
-        return replace(self, terms=tuple(terms))
+    def user_features(self, image: np.ndarray, conditions: Conditions) -> np.ndarray | None:
+        """The maps that the user's transformer makes of an image, if the model has one."""
+        for kind in self.evidence:
+            if isinstance(kind, Classifier):
+                return kind.describe(conditions.corrected(image, self.textures.channels))
+        return None
 
+    def costs_by_kind(self, view: View) -> dict[str, Costs]:
+        return {kind.name: kind.costs(view) for kind in self.evidence}
 
-def run_stages(stages: Sequence[Stage], view: View) -> dict[str, np.ndarray]:
-    """Each stage's costs, by its name."""
-    costs: dict[str, np.ndarray] = {}
-    for stage in stages:
-        costs[stage.name] = stage.costs(view, costs)
-    return costs
+    def costs(self, view: View) -> Costs:
+        """The weighted sum; none at all where the paper's raw likelihoods are fused."""
+        if self.decoder.fuses_raw(self.summary == "raw"):
+            return Costs()
+        return weighted_sum(zip(self.weights, self.costs_by_kind(view).values(), strict=True))
 
-
-class Costs(NamedTuple):
-    """On the decoder's blocks, and at single pixels with the weight of their mean in a block."""
-
-    blocks: np.ndarray
-    pixels: np.ndarray | None = None
-    weight: float = 0.0
+    def decode(self, view: View, costs: Costs, known: np.ndarray | None) -> Decoded:
+        return decode(view, costs, self.decoder, known)
 
 
 class Result:
@@ -144,68 +197,51 @@ class Result:
         model: Model,
         image: np.ndarray,
         conditions: Conditions,
+        *,
         known: np.ndarray | None = None,
         n_threads: int = 1,
-        guides: Callable[[], np.ndarray] | None = None,
+        depth_features: Callable[[], np.ndarray | None] = lambda: None,
     ) -> None:
-        self.model, self.drift, self.known = model, conditions.drift, known
-        self.adapted = model.under(conditions.variant)
+        self.conditions, self.known = conditions, known
+        self.model = model.under(conditions.variant)
         planes, self.missing = model.adaptation.planes(image, model.textures, conditions)
-        self.view = View(planes, self.missing, self.adapted.textures, n_threads, guides)
-        self.pooled: Callable[[], Costs | None] | None = None  # with those of other slices
+        self.view = View(
+            planes,
+            self.missing,
+            self.model.textures,
+            n_threads=n_threads,
+            depth_features=depth_features,
+            user_features=lambda: model.user_features(image, conditions),
+        )
+        self.pooled: Callable[[], Costs] | None = None  # the costs, with those of other slices
 
     @lazy
-    def costs(self) -> Costs | None:
-        """None where raw likelihoods are fused."""
-        return _costs(self.adapted, self.view, self.known)
+    def costs(self) -> Costs:
+        return self.model.costs(self.view)
 
     @lazy
-    def fusion(self) -> Fusion:
-        view, decoder, detail = self.view, self.model.decoder, None
-        if (costs := self.pooled() if self.pooled else self.costs) is None:
-            return Fusion(view, decoder, None, known=self.known)
-        total, pixels, weight = costs
-        if pixels is not None:
-            detail = Detail(pixels, block_means(pixels, decoder.scale), weight)
-            total = total + np.float32(weight) * detail.means
-        return Fusion(view, decoder, view.where_present(total, decoder.scale), detail, self.known)
+    def decoded(self) -> Decoded:
+        return self.model.decode(
+            self.view, self.pooled() if self.pooled else self.costs, self.known
+        )
 
-    def forget_fusion(self) -> None:
-        vars(self).pop("fusion", None)
+    def forget_decoded(self) -> None:
+        vars(self).pop("decoded", None)
 
     @lazy
     def novelty(self) -> np.ndarray:
         """``(H, W)``; NaN if the model cannot judge it."""
-        adaptation = self.model.adaptation
-        if adaptation.novelty is None:
+        novelty = self.model.adaptation.novelty
+        if novelty is None:
             return np.full(self.view.shape, np.nan, np.float32)
-        return adaptation.novelty.of_view(self.view, self.drift)
+        return novelty.of_view(self.view, self.conditions.drift)
 
     def probabilities(self) -> np.ndarray:
-        """``(H, W, n_classes)``, with the fusion's labels as their argmax."""
-        chances = self.fusion.probabilities()
+        """``(H, W, n_classes)``, with the labels as their argmax."""
+        probabilities = self.decoded.probabilities()
         if novelty := self.model.adaptation.novelty:
-            novelty.flatten(chances, self.novelty)
+            novelty.flatten(probabilities, self.novelty)
         if self.known is not None:
             given = self.known != UNLABELLED
-            chances[:, given] = np.arange(len(chances))[:, None] == self.known[given]
-        return np.moveaxis(chances, 0, -1)
-
-
-def _costs(model: Model, view: View, known: np.ndarray | None) -> Costs | None:
-    decoder = model.decoder
-    if decoder.method != "boundary" or (model.evidence == "raw" and not decoder.smoothness):
-        return None
-    costs, pixels, pixel_weight = run_stages([term.stage for term in model.terms], view), None, 0.0
-    total = np.empty((model.n_classes, *grid_shape(view.shape, decoder.scale)), np.float32)
-    total[...] = -column(decoder.log_weights)
-    for term in model.terms:
-        if term.stage.scale == 0:
-            pixels, pixel_weight = term.shifted(costs), term.weight * 4**decoder.scale
-        elif term.weight:
-            total += np.float32(term.weight) * term.shifted(costs)
-    if known is not None:
-        # Where single pixels have evidence, a thin stroke must not claim the blocks it crosses.
-        firmness = 1 if pixels is None else min(decoder.smoothness, 1)
-        total += known_costs(known, model.n_classes, decoder.scale, firmness)
-    return Costs(view.where_present(total, decoder.scale), pixels, pixel_weight)
+            probabilities[:, given] = np.arange(len(probabilities))[:, None] == self.known[given]
+        return np.moveaxis(probabilities, 0, -1)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._validation.images import Batch
-from .evidence.depth import Depth
+from .evidence.pixels.depth import Depth
 
 RATIOS = (0.25, 64.0)  # nothing is gained past these
 N_COMPARED, COMPARED_SIDE, MAX_LAG = 16, 256, 32

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .adapt.conditions import Conditions
-from .evidence.depth import Depth, Guides, Recent
-from .evidence.pixel_network import PixelNetwork
-from .model import Costs, Model, Result
+from .evidence.base import Costs
+from .evidence.pixels.depth import Depth, DepthFeatures, Recent
+from .model import Model, Result
 
 
 def slice_results(
@@ -22,49 +22,47 @@ def slice_results(
     n_threads: int = 1,
 ) -> Iterator[Result]:
     """The results of some slices of a ``(D, H, W, C)`` volume. Use each before the next."""
-    last, guides = model.terms[-1].stage, None
-    if isinstance(last, PixelNetwork):
 
-        def read(z: int) -> tuple[np.ndarray, np.ndarray | None]:
-            return model.adaptation.planes(volume[z], model.textures, conditions)
+    def read(z: int) -> tuple[np.ndarray, np.ndarray | None]:
+        return model.adaptation.planes(volume[z], model.textures, conditions)
 
-        guides = Guides(read, len(volume), depth, last.filters)
+    features = model.filters and DepthFeatures(read, len(volume), depth, model.filters)
     block_taps, pixel_taps = depth.block_taps(), depth.pixel_taps()
     recent = Recent(len(block_taps))
 
     def alone(z: int) -> Result:
-        given, guide = (
-            None if known is None else known[z],
-            partial(guides.at, z) if guides else None,
+        start = partial(
+            Result,
+            model,
+            volume[z],
+            conditions,
+            known=None if known is None else known[z],
+            n_threads=n_threads,
+            depth_features=lambda: features.at(z) if features else None,
         )
-        return recent.get_or(
-            z, lambda: Result(model, volume[z], conditions, given, n_threads, guide)
-        )
+        return recent.get_or(z, start)
 
-    def pooled(z: int) -> Costs | None:
-        if (own := alone(z).costs) is None:
+    def pool(z: int, part: int, taps: np.ndarray) -> np.ndarray | None:
+        if alone(z).costs[part] is None:
             return None
+        places = np.arange(len(taps)) + z - len(taps) // 2
+        inside = (places >= 0) & (places < len(volume))
+        return _mean([alone(x).costs[part] for x in places[inside].tolist()], taps[inside])
 
-        def pool(taps: np.ndarray, part: int) -> np.ndarray:
-            places = np.arange(len(taps)) + z - len(taps) // 2
-            inside = (places >= 0) & (places < len(volume))
-            around: list[Any] = [alone(x).costs for x in places[inside].tolist()]
-            return _mean([costs[part] for costs in around], taps[inside])
-
-        pixels = None if own.pixels is None else pool(pixel_taps, 1)
-        return own._replace(blocks=pool(block_taps, 0), pixels=pixels)
+    def pooled(z: int) -> Costs:
+        return Costs(blocks=pool(z, 0, block_taps), pixels=pool(z, 1, pixel_taps))
 
     try:
         for z in wanted:
             result = alone(z)
             result.pooled = partial(pooled, z)
             yield result
-            result.forget_fusion()
+            result.forget_decoded()
     finally:
         recent.clear()  # the results refer to it, and would wait for the garbage collector
 
 
-def _mean(arrays: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
+def _mean(arrays: Sequence[Any], weights: np.ndarray) -> np.ndarray:
     shares = (weights / weights.sum()).astype(np.float32)
     total = shares[0] * arrays[0]
     for share, array in zip(shares[1:], arrays[1:], strict=True):

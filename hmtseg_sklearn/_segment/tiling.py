@@ -7,14 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compute.threads import thread_map, threads_for
-from .._grid.labels import sum_children
-from .._grid.maps import argmax, grid_shape
 from .._grid.tiles import Tile, Window, make_tiles, split
 from .adapt.cells import cell_corners, read_cells
 from .adapt.conditions import Conditions
-from .decode.decoder import Decoder
-from .decode.fusion import Fusion
-from .evidence.depth import Depth
+from .evidence.pixels.depth import Depth
 from .model import Model, Result
 from .stack import slice_results
 
@@ -72,7 +68,7 @@ def judge_images(model: Model, images: Sequence[np.ndarray], n_jobs: int | None)
 
 
 def mean_novelty(conditions: Conditions | list[Conditions]) -> float:
-    if isinstance(conditions, Conditions):
+    if not isinstance(conditions, list):
         return conditions.novelty
     known = [each.novelty for each in conditions if not np.isnan(each.novelty)]
     return float(np.mean(known)) if known else np.nan
@@ -85,13 +81,13 @@ def results_of(
     image, conditions, known, depth, _ = job
     image, known = image[..., *box, :], None if known is None else known[..., *box]
     if image.ndim == 3:
-        yield Result(model, image, conditions, known, n_threads)
+        yield Result(model, image, conditions, known=known, n_threads=n_threads)
     elif depth:
         yield from slice_results(model, image, slices, conditions, depth, known, n_threads)
     else:
         for z in slices:
             given = None if known is None else known[z]
-            yield Result(model, image[z], conditions[z], given, n_threads)
+            yield Result(model, image[z], conditions[z], known=given, n_threads=n_threads)
 
 
 def for_each_tile(
@@ -159,37 +155,12 @@ def segment_images(
     def write(index: int, z: tuple[int, ...], tile: Tile, result: Result) -> None:
         out, missing = results[index], result.missing
         if "labels" in out:
-            write_labels(out["labels"][z], tile, result.fusion.labels, missing, table)
+            write_labels(out["labels"][z], tile, result.decoded.labels, missing, table)
         if "probabilities" in out:
             write_values(out["probabilities"][z], tile, result.probabilities(), missing)
         if "novelty" in out:
             write_values(out["novelty"][z], tile, result.novelty, missing)
 
-    for_each_tile(model, jobs, write, options)
+    if wanted:
+        for_each_tile(model, jobs, write, options)
     return results
-
-
-def blank_scales(decoder: Decoder, shape: tuple[int, ...], dtype: np.dtype) -> dict[int, Any]:
-    """Room for the maps of `predict_scales`."""
-    from sklearn.utils import Bunch
-
-    finest = decoder.coarse_scale if decoder.method == "raw" else decoder.finest_scale
-    out = {}
-    for scale in range(decoder.coarse_scale, finest - 1, -1):
-        raw, fused = np.empty((2, *shape[:-2], *grid_shape(shape[-2:], scale)), dtype)
-        out[scale] = Bunch(raw=raw, fused=fused, boundary=np.zeros(raw.shape, np.float32))
-    return out
-
-
-def write_scales(
-    out: dict[int, Any], z: tuple[int, ...], tile: Tile, result: Fusion, table: np.ndarray
-) -> None:
-    for step in result.steps():
-        scale, _, boundary, _ = step
-        missing, part = result.view.missing, tile.at_scale(scale)
-        for _ in range(scale):
-            missing = None if missing is None else sum_children(missing, np.logical_and)
-        write_labels(out[scale].raw[z], part, argmax(result.view.raw(scale)), missing, table)
-        write_labels(out[scale].fused[z], part, result.labels_at(step), missing, table)
-        if boundary is not None:
-            write_values(out[scale + 1].boundary[z], tile.at_scale(scale + 1), boundary, None)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._formats.format_2.migration import from_format_2
+from .._formats.records import from_records, to_records
 from .._grid.planes import Channels
 from .._hmt.channels import fit_channels
 from .._hmt.emissions import Layout
@@ -13,10 +15,9 @@ from .._hmt.estimator import HMTTextureModel, tree_settings
 from .._hmt.model import N_PAIRS, choose_layout
 from .._hmt.samples import sample_pixels
 from .._persistence import ImageEstimator
-from .._segment.format import from_records, to_records
 from .._segment.tiling import MAX_TILE_SIZE
 from .._validation import value_range
-from .._validation.acquisition import Acquisition, conform, learn_acquisition
+from .._validation.acquisition import Acquisition, conform, learn_acquisition, warn_if_uncalibrated
 from .._validation.images import Batch, check_images
 from .._validation.parameters import check_flag, check_number
 from .._validation.wording import image_name
@@ -51,7 +52,9 @@ class UnlabelledEstimator(ImageEstimator):
     def _restore(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         if "model_" not in state:
             return state
-        records = upgrade_records(state["model_"]) if version < 3 else state["model_"]
+        records = (
+            upgrade_records(from_format_2(state["model_"])) if version < 3 else state["model_"]
+        )
         return state | {"model_": from_records(records, RECORDS)}
 
     def _check_parameters(self) -> None:
@@ -96,7 +99,9 @@ class UnlabelledEstimator(ImageEstimator):
         self._check_parameters()
         self._refuse_volumes(X)
         given = check_images(X, self.n_channels_, self.channel_names_)
-        batch = conform(given, Acquisition(self.channel_names_, self.pixel_size_))
+        acquisition = Acquisition(self.channel_names_, self.pixel_size_)
+        warn_if_uncalibrated(given.acquisitions, acquisition)
+        batch = conform(given, acquisition)
         for index, image in enumerate(batch.images if self.check_range else []):
             value_range.check_units(
                 value_range.sample_pixels(image), self.units_, image_name(index)

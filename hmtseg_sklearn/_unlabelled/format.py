@@ -5,8 +5,8 @@ Changing this table, or what a field means, makes a new format.
 
 from typing import Any
 
-from .._segment import format as segmenter_format
-from .clusters.stage import Statistics, StudentTMixture
+from .._formats import records
+from .clusters.statistics import Statistics, StudentTMixture
 from .defects.areas import AreaMixture, AreaModel
 from .defects.exposure import CellMixture
 from .defects.features import FeatureExtractor, Surround
@@ -16,7 +16,7 @@ from .defects.parts import PartModel, Spots
 from .defects.rare import RareAreas
 from .descriptors import Descriptor, FilterSet
 
-RECORDS: dict[str, tuple[type, str]] = segmenter_format.RECORDS | {
+RECORDS: dict[str, tuple[type, str]] = records.RECORDS | {
     "descriptor": (
         Descriptor,
         "filter_sets spreads bin_components bin_centres bin_widths limit epsilon least_share "

@@ -1,5 +1,7 @@
 """Bringing images to the channel order and pixel size that a model was fitted on."""
 
+import warnings
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from .._grid.missing import missing_pixels
 from .._grid.tiles import Window
 from .images import Acquisition, Batch
 from .resampling import blocks, nearest, resample, whole
+from .warnings import PixelSizeWarning
 from .wording import image_name, setting
 
 TOLERANCE = 1.05  # resampling alters a texture more than so small a change of scale does
@@ -62,6 +65,17 @@ def model_shape(
         n if 1 / TOLERANCE <= zoom <= TOLERANCE else max(round(n * zoom), 1)
         for n, zoom in zip(shape, zooms.tolist(), strict=False)
     )
+
+
+def warn_if_uncalibrated(images: Sequence[Acquisition], model: Acquisition) -> None:
+    for index, own in enumerate(images):
+        if model.pixel_size and not own.pixel_size:
+            message = (
+                f"{image_name(index)} has no pixel size, so it is taken to have the training "
+                f"images' {model.pixel_size[1]:.3g} m. At another magnification its labels would "
+                f"be wrong: give its {setting('pixel_size')}."
+            )
+            warnings.warn(message, PixelSizeWarning, stacklevel=5)
 
 
 class Conforming(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._grid.labels import CODE_DTYPE, UNLABELLED, class_counts
 from .borders import border_visibility
+from .dimensions import in_order
 from .warnings import BackgroundWarning
 from .wording import image_name, setting
 
@@ -62,7 +63,7 @@ def check_targets(
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if ignore_label is not None and not np.isscalar(ignore_label):
         raise ValueError(f"ignore_label must be 'auto', None or one label; got {ignore_label!r}.")
-    y = np.asanyarray(y) if hasattr(y, "__array__") else y
+    y = np.asanyarray(in_order(y)) if hasattr(y, "__array__") else y
     if np.isscalar(y) or getattr(y, "ndim", 1) == 0:
         raise ValueError(f"y must hold one label or mask for each image; pass [{y!r}].")
     if len(y) != len(shapes):
@@ -161,7 +162,7 @@ def _count_mismatch(n_entries: int, n_images: int) -> str:
 
 
 def _check_entry(entry: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
-    entry = entry if np.ma.isMaskedArray(entry) else np.asarray(entry)
+    entry = entry if np.ma.isMaskedArray(entry) else np.asarray(in_order(entry))
     if entry.dtype.kind == "O" and not np.ma.isMaskedArray(entry):
         entry = np.array(entry.tolist())
     if entry.dtype.kind not in "buifU":

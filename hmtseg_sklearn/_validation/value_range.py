@@ -11,6 +11,7 @@ from .wording import setting
 MOST_OF_A_BYTE = 400  # 255, and room for a filter's overshoot
 MAX_RATIO = 48  # well inside the 255 and 257 that part the usual conventions
 N_SAMPLES = 2**14
+N_PARTS = 32  # into which heavy-tailed values are sorted
 
 
 def sample_pixels(image: np.ndarray, n_pixels: int | None = None) -> np.ndarray:
@@ -57,9 +58,17 @@ def unit_mismatch(values: np.ndarray, levels: np.ndarray, whole: bool) -> str | 
 
 
 def describe_channels(
-    samples: Sequence[np.ndarray], dtypes: Sequence[np.dtype]
+    samples: Sequence[np.ndarray], dtypes: Sequence[np.dtype], heavy_tailed: bool = False
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """`describe_units` for each channel, and the bits of the images if they are integers."""
+    """`describe_units` for each channel, and the bits of the images if they are integers.
+
+    Values that are ``heavy_tailed``, such as radar's power, span decades within one image. So the
+    level of each darker part of them counts too.
+    """
+    if heavy_tailed:
+        pixels = np.concatenate(samples).reshape(-1, samples[0].shape[-1])
+        ordered = np.take_along_axis(pixels, np.abs(pixels).argsort(axis=0), axis=0)
+        samples = [*samples, *np.array_split(ordered, min(N_PARTS, len(ordered)))]
     channels = [describe_units([x[..., i] for x in samples]) for i in range(samples[0].shape[-1])]
     dtype = np.result_type(*dtypes)
     levels, whole = map(np.array, zip(*channels, strict=True))

@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 from sklearn.pipeline import make_pipeline
 
-from benchmarks.changes import blur, changed, noise
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import DTCWTTransformer, HMTTextureModel
 from hmtseg_sklearn._cli import main as hmtseg
 from hmtseg_sklearn._persistence import FORMAT_VERSION
+from tests.changes import blur, changed, noise
 from tests.saved_models.scenes import LOOKS, look, results, scene, with_holes
 
 

@@ -65,3 +65,11 @@ def test_a_declared_fill_value_is_missing(case):
     array[1, :4, :6] = 0
     [labels] = case.model.predict([array])
     assert_array_equal(np.argwhere(labels.values == -1), np.argwhere(np.ones((4, 6))))
+
+
+def test_masks_go_by_their_dimensions_names_too(case, scene):
+    mask = xr.DataArray(scene.truth.T[None], dims=["band", "x", "y"])
+    accuracy = np.mean(case.labels == scene.truth)
+    assert case.model.score([case.array], [mask]) == pytest.approx(accuracy)
+    assert metrics.mean_iou_scorer(case.model, [case.array], [mask]) > 0.8
+    assert metrics.neg_log_loss_scorer(case.model, [case.array], [mask]) < 0

@@ -49,6 +49,12 @@ def read_cells(image: np.ndarray, corners: np.ndarray, side: int = CELL) -> np.n
     return np.ma.filled(strip.astype(float, order="C"), np.nan)
 
 
+def present_cells(cells: np.ndarray) -> np.ndarray:
+    """Those that are not wholly missing."""
+    present = ~np.isnan(cells).all(axis=(1, 2, 3))
+    return cells if present.all() else cells[present]
+
+
 def quarters(cells: np.ndarray) -> np.ndarray:
     """Cells half as wide: all four of each if they are few, and otherwise two."""
     half = CELL // 2

@@ -1,10 +1,12 @@
 """Estimating an image's gain, offset and gamma, by the curve that makes it most like training.
 
-A Gaussian mixture describes the training images' cells by their mean colour and their contrast
+A Gaussian mixture describes each class's 8×8 squares by their mean colour and their contrast
 between 4×4 blocks, which noise and focus hardly change. A curve is judged by the likelihood that it
-gives an image's cells, times its Jacobian, with the mixture's weights refitted to the image.
+gives an image's squares, times its Jacobian. The classes' shares are refitted for every curve, and
+for none, so an image that is crowded with a bright class is not taken for an overexposed one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -12,13 +14,39 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compute.threads import lazy
+from ..._grid.labels import sum_children
 from ..._grid.planes import Channels, ToneCurve
 from ..._hmt.em import Parameters
 from ..._hmt.likelihood import Bank, make_bank
-from ..._hmt.mixture import state_log_likelihoods
+from ..._hmt.mixture import fit_mixture, pixel_log_likelihoods
+from ..._hmt.samples import Region
+from .cells import read_cells
 
-HOT = 100  # a cell this many times as far from the median as is usual holds a hot pixel
+SIDE = 8
+N_SQUARES = 384  # of each class, and three times as many from anywhere in the training images
+N_STATES = 6
+PURITY_POWER = 8  # a square is drawn in proportion to this power of the share that its class fills
+HOT = 100  # a square this many times as far from the median as is usual holds a hot pixel
 _NEIGHBOURS = np.array(list(product((0, -1, 1), repeat=3)))
+
+
+class Difference(NamedTuple):
+    """An image's exposure, over or less that of the training images."""
+
+    gain: float
+    offset: float  # at its mean, in its own units
+    gamma: float
+    size: float  # how far its values have moved, in deviations of the training images
+
+
+def undone_by(curve: ToneCurve | None, channels: Channels, step: float) -> Difference:
+    """``step`` is the deviation of the training images."""
+    if curve is None:
+        return Difference(1.0, 0.0, 1.0, 0.0)
+    deviation = (curve.top - curve.origin) / 7  # roughly, of the image
+    size = np.hypot(curve.pivot - curve.level, deviation * (curve.gain - 1)) / step
+    offset = np.mean(channels.expand(curve.pivot) - channels.expand(curve.level))
+    return Difference(*map(float, (1 / curve.gain, offset, 1 / curve.gamma, size)))
 
 
 class Summary(NamedTuple):
@@ -62,35 +90,37 @@ def describe(
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    mixture: Parameters
+    mixtures: tuple[Parameters, ...]  # of each class, and of the training images as they are
+    typical: np.ndarray  # the mean log-likelihood of the training squares that each suits best
     spread: float  # of the first plane
     floor: float  # added to a contrast before its log is taken
-    typical: float  # the training cells' mean log-likelihood
-    brightnesses: np.ndarray  # quantiles of their means over the channels, in the image's units
-    step: float  # the deviation of their pixels, in the image's units
+    brightnesses: np.ndarray  # quantiles of the squares' means over the channels
+    step: float  # the deviation of their pixels
     dither: float = 0.025
-    doubt: float = 0.4
-    least_cells: int = 12
+    least_squares: int = 48
+    most_squares: int = 512
     outliers: float = 0.003  # a floor under each likelihood, relative to the typical one
-    firmness: float = 0.5  # the part of the weights that stays as in training
-    unchanged_firmness: float = 0.2
-    prior: float = 0.012  # nats a cell for each of `scales` that a curve departs from no change
+    prior: float = 0.012  # nats a square for each of `scales` that a curve departs from no change
     scales: tuple[float, ...] = (0.5, 0.15, 0.07)  # of the offset in steps, log gain and log gamma
-    threshold: float = 0.03  # nats a cell that a curve must gain; at twice this it counts in full
+    threshold: float = 0.03  # nats a square that a curve must gain; at twice this it counts in full
 
     @lazy
     def _bank(self) -> Bank:
-        return make_bank([self.mixture])
+        return make_bank(self.mixtures)
 
     def estimate(self, cells: np.ndarray, channels: Channels) -> ToneCurve | None:
         """The curve that undoes the image's exposure, or None if it is as in training."""
-        summary = summarise(cells, channels)
-        n_cells = len(summary.means)
-        if n_cells < self.least_cells:
+        n_across, n_each = cells.shape[1] // SIDE, -(-self.most_squares // max(len(cells), 1))
+        order = np.arange(n_across**2) * 7 % n_across**2  # so that any first few lie apart
+        places = SIDE * np.transpose(np.divmod(order[:n_each], n_across))
+        squares = np.concatenate([cells[:, i : i + SIDE, j : j + SIDE] for i, j in places])
+        summary = summarise(channels.compress(squares), channels)
+        n_squares = len(summary.means)
+        if n_squares < self.least_squares:
             return None
-        # The mixture has a least variance. Cells that are tighter would gain by being stretched.
+        # The mixtures have a least variance. Tighter squares would gain by being stretched.
         axes = np.linalg.pinv(channels.basis)[:, :3]
-        dither = np.random.default_rng(0).standard_normal((n_cells, axes.shape[1]), np.float32)
+        dither = np.random.default_rng(0).standard_normal((n_squares, axes.shape[1]), np.float32)
         blurred = summary._replace(
             means=summary.means + self.dither * self.spread * dither @ axes.T
         )
@@ -100,20 +130,26 @@ class Exposure:
             return None
         pivot = float(summary.means.clip(low, high).mean())
         origin, top = low - 0.15 * (high - low), high + 0.5 * (high - low)
-        caution = 1 + 32 / n_cells
+        caution = 1 + 128 / n_squares
 
         def curve(changes: np.ndarray) -> ToneCurve:
             offset, log_gain, log_gamma = changes
             shape = pivot + offset * self.step, np.exp(log_gain), np.exp(log_gamma)
             return ToneCurve(origin, pivot, top, *shape)
 
-        def judge(candidates: np.ndarray, firmness: float = self.firmness) -> np.ndarray:
-            fits = self._fit(blurred, channels, curve(candidates.T[..., None, None]), firmness)
-            sizes = np.sqrt(1 + np.square(candidates / self.scales).sum(axis=1)) - 1
-            return fits - caution * self.prior * sizes
+        def likelihoods(candidates: np.ndarray) -> np.ndarray:
+            return self._likelihoods(blurred, channels, curve(candidates.T[..., None, None]))
 
-        # "Unchanged" may have any mix of classes: a dark class alone is no underexposed bright one.
-        [unchanged] = judge(np.zeros((1, 3)), self.unchanged_firmness)
+        def judge(candidates: np.ndarray) -> np.ndarray:
+            sizes = np.sqrt(1 + np.square(candidates / self.scales).sum(axis=1)) - 1
+            return _mixed(likelihoods(candidates)) - caution * self.prior * sizes
+
+        # A curve can gain no more than the image lacks of being typical of its classes.
+        [as_it_is] = likelihoods(np.zeros((1, 3)))
+        usual = (self.typical - self.typical[-1])[as_it_is.argmax(axis=0)]
+        lack = float(np.mean(usual - np.log(as_it_is.max(axis=0))))
+        if lack <= caution * self.threshold:
+            return None
         offsets = [0, -0.4, 0.4, *(self.brightnesses - pivot) / self.step]
         candidates = np.array(list(product(offsets, (0, -0.3, 0.3), [0])))
         judged: dict[bytes, np.ndarray] = {}
@@ -125,31 +161,104 @@ class Exposure:
             if not best.any() and size < 0.6:
                 return None
             candidates = best + size * _NEIGHBOURS * self.scales * (1, 2, 4)
-        # An image that is already likelier than the training images needs the more evidence.
-        gain = fits.max() - unchanged - self.doubt * max(unchanged, 0)
+        gain = min(fits.max() - _mixed(as_it_is[None])[0], lack)
         share = min(gain / (caution * self.threshold) - 1, 1)
         return curve(share * best) if share > 0 else None
 
-    def _fit(
-        self, summary: Summary, channels: Channels, curves: ToneCurve, firmness: float
-    ) -> np.ndarray:
-        """The mean log-likelihood of the cells under each of several curves."""
+    def _likelihoods(self, summary: Summary, channels: Channels, curves: ToneCurve) -> np.ndarray:
+        """``[curve, mixture, square]``, relative to what is typical of the training images."""
         means, deviations, contrasts = summary
-        # Two points of the curve give a cell's mean and slope, to second order.
+        # Two points of the curve give a square's mean and slope, to second order.
         reach = deviations + 1e-3 * self.step
         below, above = curves(means - reach), curves(means + reach)
-        slopes = (above - below).sum(axis=2) / (2 * reach.sum(axis=1))
+        slopes = np.maximum((above - below).sum(axis=2) / (2 * reach.sum(axis=1)), 1e-9)
         moved = ((above + below) / 2).reshape(-1, means.shape[1])
-        slopes = np.maximum(slopes, 1e-9)
         features = describe(
             moved, (slopes * (contrasts + self.floor)).ravel(), channels, self.spread
         )
         jacobians = (len(features) - 1) * np.log(slopes)
-        fits = state_log_likelihoods(features, self._bank).reshape(-1, *slopes.shape)
-        fits += (jacobians - self.typical).astype(np.float32)
-        fits = np.exp(fits.clip(-30, 30)).swapaxes(0, 1) + np.float32(self.outliers)
-        weights = trained = self.mixture.weights.reshape(1, 1, -1).astype(np.float32)
-        for _ in range(round(2 + 0.5 / max(firmness, 0.05))):
-            shares = weights * ((1 / (weights @ fits)) @ fits.mT) / len(means)
-            weights = shares + np.float32(firmness) * (trained - shares)
-        return np.log(weights @ fits).mean(axis=(1, 2))
+        fits = pixel_log_likelihoods(features, self._bank).reshape(-1, *slopes.shape)
+        fits += (jacobians - self.typical[-1]).astype(np.float32)
+        return np.exp(fits.clip(-30, 30)).swapaxes(0, 1) + np.float32(self.outliers)
+
+
+def _mixed(likelihoods: np.ndarray) -> np.ndarray:
+    """Each curve's mean log-likelihood, once EM has fitted the mixtures' shares to it."""
+    n_curves, n_mixtures, n_squares = likelihoods.shape
+    shares = np.full((n_curves, 1, n_mixtures), 1 / n_mixtures, np.float32)
+    for _ in range(6):
+        shares = shares * ((1 / (shares @ likelihoods)) @ likelihoods.mT) / np.float32(n_squares)
+    return np.log(shares @ likelihoods).mean(axis=(1, 2))
+
+
+def fit_exposure(
+    images: Sequence[np.ndarray],
+    class_regions: Sequence[Sequence[Region]],
+    channels: Channels,
+    rng: np.random.Generator,
+) -> Exposure | None:
+    """None if the images are flat, or have too few squares that are clear of holes."""
+
+    def summary(places: list[tuple[np.ndarray, np.ndarray]]) -> Summary:
+        squares = [
+            read_cells(
+                image, corners.clip(0, np.maximum(np.array(image.shape[:2]) - SIDE, 0)), SIDE
+            )
+            for image, corners in places
+        ]
+        return summarise(channels.compress(np.concatenate(squares)), channels)
+
+    drawn = [_purest_squares(regions, rng) for regions in class_regions]
+    areas = np.array([image.shape[0] * image.shape[1] for image in images])
+    pairs = zip(images, rng.multinomial(3 * N_SQUARES, areas / areas.sum()), strict=True)
+    anywhere = [(image, rng.integers(image.shape[:2], size=(n, 2))) for image, n in pairs]
+    drawn.append((anywhere, areas.sum() / SIDE**2))
+    found = [(summary(places), size) for places, size in drawn]
+    if not (found := [(x, size) for x, size in found if len(x.means) >= 4 * N_STATES]):
+        return None
+    summaries, sizes = zip(*found, strict=True)
+    means, deviations, contrasts = map(np.concatenate, zip(*summaries, strict=True))
+    step = float(np.sqrt(means.var(axis=0).mean() + np.square(deviations).mean()))
+    spread = float(np.sqrt(np.var(means @ channels.basis[0]) + 1.5 * np.square(contrasts).mean()))
+    if step == 0 or spread == 0:
+        return None
+    floor = float(0.1 * np.median(contrasts) + 1e-3 * spread)
+    features = [describe(x.means, x.contrasts + floor, channels, spread) for x in summaries]
+    mixtures = tuple(fit_mixture(x, N_STATES, rng) for x in features)
+    fits = pixel_log_likelihoods(np.hstack(features), make_bank(mixtures))
+    best, owners = fits.max(axis=0), fits.argmax(axis=0)
+    typical = (np.bincount(owners, best, len(fits)) + best.mean()) / (
+        np.bincount(owners, minlength=len(fits)) + 1
+    )
+    # A mixture is optimistic about its own squares, by about a nat for each parameter (Akaike).
+    n_parameters = N_STATES * (len(features[0]) + 1) * (len(features[0]) + 2) / 2
+    typical -= n_parameters / (np.minimum(sizes, [len(x.means) for x in summaries]) + N_STATES)
+    brightnesses = np.quantile(means.mean(axis=1), [0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97])
+    return Exposure(mixtures, typical, spread, floor, brightnesses, step)
+
+
+def _purest_squares(
+    regions: Sequence[Region], rng: np.random.Generator
+) -> tuple[list[tuple[np.ndarray, np.ndarray]], float]:
+    """Each image with the corners of squares that the class fills, and how many it has room for.
+
+    Squares across an edge would hide how the class looks where it fills an image.
+    """
+    all_corners, all_weights = [], []
+    for _, codes, code in regions:
+        blocks = np.pad(sum_children(sum_children((codes == code).view(np.uint8))), (0, 1), "edge")
+        counts = blocks[:-1, :-1] + blocks[:-1, 1:] + blocks[1:, :-1] + blocks[1:, 1:]
+        all_corners.append(4 * np.argwhere(counts))
+        all_weights.append((counts[counts > 0] / SIDE**2) ** PURITY_POWER)
+    totals = np.array([weights.sum() for weights in all_weights])
+    parts = zip(
+        regions,
+        all_corners,
+        all_weights,
+        rng.multinomial(N_SQUARES, totals / totals.sum()),
+        strict=True,
+    )
+    return [
+        (region.image, rng.choice(corners, n, p=weights / weights.sum()))
+        for region, corners, weights, n in parts
+    ], totals.sum() / 4

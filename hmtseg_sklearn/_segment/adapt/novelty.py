@@ -18,23 +18,21 @@ from ..evidence.view import Textures, View
 from .cells import CELL, CORE, Cores, read_cores
 
 NOVEL = 0.5  # an image with more novelty is mostly unlike every class
-FAINT = 0.01  # added to an energy before its log is taken
+LEAST_ENERGY = 0.01  # added to an energy before its log is taken
 N_COLOURS = 3
 BATCH = 256  # cells
-N_POOLED, CHANCE = 16, 0.5  # about how many cells a map averages, and one's mean squared deviation
 
 
 class Drift(NamedTuple):
     """What an image's noise and sharpness do to the descriptions of its cells."""
 
     shifts: np.ndarray | None = None  # (n_classes, n_levels * 2); None for no change
-    least: float = 0.0  # the novelty that the whole image has
 
 
 def class_levels(cores: Cores, textures: Textures) -> tuple[np.ndarray, np.ndarray]:
     """``(n_levels, n_classes, n)`` log-likelihoods at each class's best angle, and their sums."""
     levels = cores.log_likelihoods(textures.tree_bank)
-    levels = levels.reshape(len(levels), -1, textures.n_turns, levels.shape[2])
+    levels = levels.reshape(len(levels), -1, textures.n_rotations, levels.shape[2])
     totals = np.tensordot(3.0 ** -np.arange(len(levels)), levels, 1)
     best = totals.argmax(axis=1)[None, :, None]
     return np.take_along_axis(levels, best, axis=2)[:, :, 0], totals.max(axis=1)
@@ -44,7 +42,7 @@ def describe(
     cores: Cores, levels: np.ndarray, classes: np.ndarray, rivals: np.ndarray
 ) -> np.ndarray:
     """``(n, n_features)``, for cells that are taken to be of ``classes``."""
-    cells, amplitudes = np.arange(len(classes)), np.log(cores.energies() + FAINT) / 2
+    cells, amplitudes = np.arange(len(classes)), np.log(cores.energies() + LEAST_ENERGY) / 2
     own = levels[:, classes, cells]
     others = np.arcsinh(levels[:, rivals[classes].T, cells] - own[:, None])
     parts = own + amplitudes, amplitudes, cores.colours[:N_COLOURS], others.reshape(-1, len(cells))
@@ -59,8 +57,10 @@ class Novelty:
     midpoint: float  # the mean squared deviation at which novelty is a half
     slope: float = 4.0  # against its log
     limit: float = 2.0  # of any one cell's deviation in any direction
-    leniency: float = 0.62  # multiplies the deviations of images that need another variant
+    leniency: float = 0.72  # multiplies the deviations of images that need another variant
     flattening: float = 0.9  # of the probabilities, where novelty is 1
+    n_pooled: int = 16  # about how many cells a map averages
+    usual_deviation: float = 0.5  # the mean squared deviation of one ordinary cell
 
     def _deviations(
         self, cores: Cores, textures: Textures, drift: Drift
@@ -80,7 +80,7 @@ class Novelty:
 
     def _novelty(self, distances: np.ndarray, drift: Drift) -> np.ndarray:
         logits = self.slope * np.log(np.maximum(distances, 1e-6) / self.midpoint)
-        return np.maximum((1 + np.tanh(logits / 2)) / 2, drift.least)
+        return (1 + np.tanh(logits / 2)) / 2
 
     def of_sample(self, cores: Cores, textures: Textures, drift: Drift) -> tuple[float, float]:
         """The mean novelty of scattered cells and the largest class's share; NaN if none counts."""
@@ -90,7 +90,7 @@ class Novelty:
             return np.nan, np.nan
         distances = [np.square(deviations[classes == code].mean(axis=0)).mean() for code in codes]
         # A mean of fewer cells than a map's would be further off by chance alone.
-        chance = CHANCE * np.maximum(1 / counts - 1 / N_POOLED, 0)
+        chance = self.usual_deviation * np.maximum(1 / counts - 1 / self.n_pooled, 0)
         shares = counts / counts.sum()
         return float(self._novelty(distances - chance, drift) @ shares), shares.max()
 

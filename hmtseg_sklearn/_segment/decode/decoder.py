@@ -1,29 +1,42 @@
 """The settings and constants that turn costs into labels and probabilities."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import NamedTuple
 
 import numpy as np
 
-from .calibration import DISTINCT_WEIGHTS
 from .hmtseg import ContextPrior
+from .known import KnownLabels
 from .smoothing import Potts
+
+
+class EdgePrior(NamedTuple):
+    """How a pixel's prior follows the image's edges: see `edges`."""
+
+    least_contrast: float = 1.0  # in the planes' units; a fainter edge hardly counts
+    n_guides: int = 3  # the leading planes, whose edges are followed
+    floor: float = 0.02  # added to the prior, so that strong evidence can overrule it
+    own_weight: float = 0.3  # of a pixel's own costs, which its prior has counted already
 
 
 @dataclass(frozen=True, eq=False)
 class Decoder:
     """The first five fields follow the segmenter's parameters."""
 
-    scale: ClassVar[int] = 2  # of the blocks on which costs are summed and smoothed
-
     method: str
     coarse_scale: int
     finest_scale: int
     smoothness: float
-    log_weights: np.ndarray
-    calibration: tuple[float, ...] = DISTINCT_WEIGHTS
-    detail_weight: float = 0.0  # in the probabilities, of the scores at single pixels
+    log_weights: np.ndarray  # of the classes, with their shares of area
     potts: Potts = field(default_factory=Potts)
+    known: KnownLabels = field(default_factory=KnownLabels)
+
+    # For evidence at single pixels.
+    edges: EdgePrior = field(default_factory=EdgePrior)
+    temperature: float = 1.0  # the scores over this are log probabilities
+
+    # For evidence on blocks alone. The weights of the calibration were fitted on texture mosaics.
+    calibration: tuple[float, ...] = (0.03, 0.36, 2.6, 2.7)
     # Smooth scores must outweigh equation 13's prior, which follows the block grid.
     sharpness: float = 16.0
     # On that scale, this lets a pixel's own value move a boundary by a pixel or two.
@@ -31,9 +44,15 @@ class Decoder:
     mixture_softening: float = 5.0
     context_prior: ContextPrior = field(default_factory=ContextPrior)
 
-    def reach(self, evidence: int) -> int:
-        """How many pixels away a label can be changed from, if costs can from ``evidence``."""
-        # Each scale's labels depend on their parents' neighbours, which adds up to two blocks,
-        # and a block with missing pixels borrows from two more.
-        fused = evidence + 4 * 2**self.coarse_scale
-        return int(max(fused, self.potts.reach * (self.smoothness > 0)))
+    def fuses_raw(self, evidence_is_raw: bool) -> bool:
+        """Whether it reads the paper's likelihoods at every scale, and no costs."""
+        return self.method != "boundary" or (evidence_is_raw and not self.smoothness)
+
+
+class ScaleMaps(NamedTuple):
+    """One scale of the fusion, with a label for each of its blocks."""
+
+    scale: int
+    raw: np.ndarray
+    fused: np.ndarray
+    parent_boundary: np.ndarray | None  # the boundary probabilities one scale up

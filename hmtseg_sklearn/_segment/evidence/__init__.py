@@ -1,1 +1,1 @@
-"""Stages that turn a tile into costs for each class."""
+"""The kinds of evidence, each with its fit, its costs and its reach."""

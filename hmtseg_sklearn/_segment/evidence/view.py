@@ -1,9 +1,7 @@
-"""What the stages of evidence share: the classes' models, and one tile as they see it."""
+"""What every kind of evidence reads: one tile, and the classes' models of it."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Self
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from ..._hmt.mixture import pixel_log_likelihoods
 
 @dataclass(frozen=True, eq=False)
 class Textures:
-    """The paper's models of each class: a tree, and a mixture of pixel values."""
+    """The paper's models of each class: an HMT, and a mixture of pixel values."""
 
     channels: Channels
     layout: Layout
@@ -28,7 +26,7 @@ class Textures:
     pixels: tuple[Parameters, ...]
 
     @property
-    def n_turns(self) -> int:
+    def n_rotations(self) -> int:
         return len(self.trees) // len(self.pixels)
 
     @lazy
@@ -43,7 +41,8 @@ class Textures:
 class View:
     """The planes of one image or tile, with whatever has been computed of it so far.
 
-    For a slice of a volume, ``guides`` gives the maps of `depth.Guides`.
+    ``depth_features`` gives those of a slice of a volume. ``user_features`` gives the maps that the
+    user's transformer makes of the tile.
     """
 
     def __init__(
@@ -51,11 +50,14 @@ class View:
         planes: np.ndarray,
         missing: np.ndarray | None,
         textures: Textures,
+        *,
         n_threads: int = 1,
-        guides: Callable[[], np.ndarray | None] | None = None,
+        depth_features: Callable[[], np.ndarray | None] = lambda: None,
+        user_features: Callable[[], np.ndarray | None] = lambda: None,
     ) -> None:
         self.planes, self.missing, self.shape = planes, missing, planes.shape[1:]
-        self.textures, self.n_threads, self.guides = textures, n_threads, guides
+        self.textures, self.n_threads = textures, n_threads
+        self.depth_features, self.user_features = depth_features, user_features
 
     @lazy
     def levels(self) -> list[Level]:
@@ -93,8 +95,10 @@ class View:
         """The log-likelihood of each block (section 4.1) or pixel (section 4.2)."""
         if scale > 0:
             blocks = at_scale(self._raw_maps, scale)
-            if self.textures.n_turns > 1:
-                blocks = blocks.reshape(-1, self.textures.n_turns, *blocks.shape[1:]).max(axis=1)
+            if self.textures.n_rotations > 1:
+                blocks = blocks.reshape(-1, self.textures.n_rotations, *blocks.shape[1:]).max(
+                    axis=1
+                )
             return self.fill_in(blocks, scale)
         rows, columns = np.indices(self.shape).reshape(2, -1)
         return self.raw_at(0, rows, columns).reshape(-1, *self.shape)
@@ -118,34 +122,6 @@ class View:
     def where_present(self, costs: np.ndarray, scale: int) -> np.ndarray:
         """``costs``, with none for the blocks that are wholly missing."""
         return costs if self.missing is None else costs * self.present(scale)
-
-
-class Stage(ABC):
-    """One kind of evidence: an immutable map from a tile to a cost for each class and block."""
-
-    name: ClassVar[str]
-    scale: ClassVar[int]  # its blocks are 2**scale pixels a side
-
-    @abstractmethod
-    def costs(self, view: View, earlier: Mapping[str, np.ndarray]) -> np.ndarray:
-        """``(n_classes, h, w)`` in nats. ``earlier`` has the costs of the stages before it."""
-
-    @property
-    def coarsest_scale(self) -> int:
-        """That of the largest blocks whose place in the image matters to it."""
-        return self.scale
-
-    def reach(self, earlier: int) -> int:
-        """How many pixels past a block it sees, if the stages before it see ``earlier``."""
-        return earlier
-
-    def with_noise(self, covariance: np.ndarray) -> Self:
-        """The stage for planes that have this much more noise at each pixel."""
-        return self
-
-    def balanced(self) -> Self:
-        """The stage without any knowledge of the classes' shares of area."""
-        return self
 
 
 def soften(log_likelihoods: np.ndarray, weight: float, softening: float) -> np.ndarray:

@@ -11,8 +11,8 @@ from ..._compute.threads import serial_blas
 from ..._grid.labels import CODE_DTYPE, UNLABELLED
 from ..._hmt.estimator import HMTTextureModel, set_fitted, tree_settings
 from ..._segment import tiling
-from ..._segment.train.plan import Plan
-from ..._segment.train.textures import ROUGHNESS
+from ..._segment.data.plan import Plan
+from ..._segment.evidence.hmt.fit import ROUGHNESS
 from ..._validation.acquisition import to_input_grid
 from ..._validation.parameters import check_number, generator
 from ..._validation.wording import setting
@@ -105,7 +105,7 @@ class TextureClusterer(ClusterMixin, UnlabelledEstimator):
         self._check_parameters()
         asked = None if isinstance(self.n_clusters, str) else int(self.n_clusters)
         trees = tree_settings(HMTTextureModel()).loosened(ROUGHNESS, 1)
-        plan = Plan(trees, [], 2, "robust", True, False, 1, 0, self.n_jobs, bool(self.verbose))
+        plan = Plan(trees, [], n_jobs=self.n_jobs, verbose=bool(self.verbose))
         job, rng = (
             f"Clustering with {setting('n_clusters', asked or 'auto')}",
             generator(self.random_state),
@@ -116,7 +116,7 @@ class TextureClusterer(ClusterMixin, UnlabelledEstimator):
             model, fits = fit_clusters(plan, samples, channels, layout, asked, rng)
         self.estimators_ = [
             set_fitted(
-                HMTTextureModel(), x.turned[0], channels, layout, acquisition, f"Cluster {i}"
+                HMTTextureModel(), x.textures[0], channels, layout, acquisition, f"Cluster {i}"
             )
             for i, x in enumerate(fits.classes)
         ]

@@ -9,17 +9,17 @@ from ..._grid.maps import block_means
 from ..._grid.planes import Channels, to_planes
 from ..._hmt.emissions import Layout
 from ..._hmt.samples import without_missing
+from ..._segment.blends import HMT_ALONE
+from ..._segment.data.plan import Labelled, Plan
 from ..._segment.decode.decoder import Decoder
-from ..._segment.model import Model, Term
-from ..._segment.train.blends import TREES
-from ..._segment.train.plan import Labelled, Plan
-from ..._segment.train.textures import Fits, fit_classes, sample_classes
+from ..._segment.evidence.hmt.fit import HMTFit, fit_hmt
+from ..._segment.model import Model
 from ..descriptors import fit_descriptor
 from ..sampling import ImageSample
 from .blocks import SCALE, Blocks
 from .embedding import fit_embedding
 from .search import WIDE, RegionSize, find_clusters, fit_t_mixture
-from .stage import Statistics
+from .statistics import Statistics
 
 WEIGHT = 0.6  # of the trees, and of the statistics: they read the same pixels
 
@@ -66,15 +66,13 @@ def fit_clusters(
     layout: Layout,
     n_clusters: int | None,
     rng: np.random.Generator,
-) -> tuple[Model, Fits]:
+) -> tuple[Model, HMTFit]:
     """A segmenter's model with a class for each cluster. ``plan`` names no classes yet."""
     statistics, data, region = _search(plan, samples, channels, n_clusters, rng)
     plan = plan._replace(names=[f"Cluster {i}" for i in range(len(statistics.mixture.means))])
-    start = Fits(channels, layout, sample_classes(plan, data, rng), plan.trees, [])
-    fits = fit_classes(plan, start, rng)
-    tone, likelihood = fits.stages()
-    terms = Term(tone, 0.0), Term(likelihood, WEIGHT), Term(statistics, WEIGHT)
-    smoothness = WEIGHT * (TREES.smoothness + WIDE.boundary_cost / 2**SCALE)
+    hmt = fit_hmt(plan, data, channels, layout, rng, even_out=False)
+    smoothness = WEIGHT * (HMT_ALONE.smoothness + WIDE.boundary_cost / 2**SCALE)
     smoothness *= region.boundary_cost / WIDE.boundary_cost
-    decoder = Decoder("boundary", plan.coarse_scale, 0, smoothness, np.zeros(plan.n_classes))
-    return Model(fits.textures(), terms, decoder), fits
+    even = np.zeros(plan.n_classes)
+    decoder = Decoder("boundary", HMT_ALONE.coarse_scale, 0, smoothness, even)
+    return Model(hmt.textures, (hmt.evidence, statistics), (WEIGHT, WEIGHT), decoder, even), hmt

@@ -18,7 +18,7 @@ from ..groups import (
 )
 from .blocks import Blocks
 from .embedding import N_FINE, N_SLOW
-from .stage import StudentTMixture
+from .statistics import StudentTMixture
 
 N_PRIOR = 30  # blocks' worth of the pooled covariance in each cluster's own
 VARIANCE_FLOOR = 0.05  # a block of an even texture varies by about 5 along each axis

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._compute.threads import serial_blas, thread_map, threads_for
 from ..._grid.tiles import Tile, make_tiles
 from ..._hmt.estimator import HMTTextureModel, tree_settings
-from ..._segment.train.textures import ROUGHNESS
+from ..._segment.evidence.hmt.fit import ROUGHNESS
 from ..._validation.acquisition import to_input_grid
 from ..._validation.images import Batch
 from ..._validation.parameters import check_number, generator

@@ -1,0 +1,1 @@
+"""Evidence from each class's hidden Markov tree."""

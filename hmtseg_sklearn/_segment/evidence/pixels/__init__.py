@@ -1,0 +1,1 @@
+"""Evidence from a small network that reads each pixel's features."""

@@ -1,0 +1,232 @@
+"""Training a perceptron by Adam, on samples that are made noisy and partly hidden."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ...._compute.jit import kernel
+from ...._compute.lanes import LANES, aligned
+from ...._compute.products import add_product
+from ...._grid.tiles import round_up
+
+f32 = np.float32
+u64 = np.uint64  # an unsigned index is not checked for being negative
+BATCH = 256
+WEIGHT_DECAY = 0.05
+N_NOISES = 2048  # rows in the table that each step's noise is drawn from
+MAX_DRIFTS = 64
+
+
+class Samples(NamedTuple):
+    features: np.ndarray  # (n, n_features)
+    classes: np.ndarray
+    sources: np.ndarray  # the image of each
+    weights: np.ndarray  # how often each is drawn, relative to the rest of its class
+
+    def where(self, kept: np.ndarray | slice) -> "Samples":
+        return Samples(*(part[kept] for part in self))
+
+
+class Recipe(NamedTuple):
+    widths: tuple[int, ...]  # of the hidden layers
+    n_steps: int
+    rate: float
+    noise: float  # on each feature, in its deviations within a class
+    drift: float  # noise along the differences between images, in units of those
+    class_shares: np.ndarray  # of each batch
+    masks: np.ndarray | None = None  # rows of 0 and 1, of which one multiplies each sample
+    start: Sequence[np.ndarray] | None = None  # layers to go on from
+
+
+@kernel("contract", "reassoc")
+def _find_gradient(
+    widths: np.ndarray,
+    weights: np.ndarray,
+    classes: np.ndarray,
+    n_classes: int,
+    units: np.ndarray,
+    errors: np.ndarray,
+    transposed: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Of the mean cross-entropy, for the batch that ``units`` starts with.
+
+    ``units`` and ``errors`` hold a ``(BATCH, width)`` matrix for each layer. ``weights`` holds each
+    layer's ``(n_inputs, n_outputs)`` matrix, then its biases.
+    """
+    w = at = np.int64(0)
+    for layer in range(len(widths) - 1):
+        n_in, n_out = widths[layer], widths[layer + 1]
+        to, biases = at + BATCH * n_in, weights[w + n_in * n_out :]
+        out = units[to : to + BATCH * n_out]
+        for i in range(BATCH):
+            for j in range(n_out):
+                out[u64(i * n_out + j)] = biases[j]
+        for j in range(0, n_out, LANES):
+            left = units, at, n_in, 1
+            add_product(left, (weights, w + j, n_out), (units, to + j, n_out), BATCH, n_in)
+        if layer < len(widths) - 2:
+            for j in range(len(out)):
+                out[j] = max(out[j], f32(0)) + f32(0)
+        w, at = w + (n_in + 1) * n_out, to
+
+    for i in range(BATCH):
+        first = at + i * widths[-1]
+        top, total = units[first], f32(0)
+        for k in range(n_classes):
+            top = max(top, units[u64(first + k)])
+        for k in range(n_classes):
+            errors[u64(first + k)] = np.exp(max(units[u64(first + k)] - top, f32(-20)))
+            total += errors[u64(first + k)]
+        for k in range(n_classes):
+            error = errors[u64(first + k)] / total - f32(k == classes[i])
+            errors[u64(first + k)] = error * f32(1 / BATCH)
+
+    for j in range(len(gradient)):
+        gradient[j] = 0
+    for layer in range(len(widths) - 2, -1, -1):
+        n_in, n_out = widths[layer], widths[layer + 1]
+        w, to, at = w - (n_in + 1) * n_out, at, at - BATCH * n_in
+        biases = gradient[w + n_in * n_out :]
+        for i in range(BATCH):
+            for j in range(n_out):
+                biases[j] += errors[u64(to + i * n_out + j)]
+        for j in range(0, n_out, LANES):
+            left = units, at, 1, n_in
+            add_product(left, (errors, to + j, n_out), (gradient, w + j, n_out), n_in, BATCH)
+        if layer == 0:
+            break
+        for i in range(n_in):
+            for j in range(n_out):
+                transposed[j * n_in + i] = weights[w + i * n_out + j]
+        own, active = errors[at:to], units[at:to]
+        for j in range(len(own)):
+            own[j] = 0
+        for j in range(0, n_in, LANES):
+            left = errors, to, n_out, 1
+            add_product(left, (transposed, j, n_in), (errors, at + j, n_in), BATCH, n_out)
+        for j in range(len(own)):
+            own[j] *= f32(active[j] > 0)
+
+
+@kernel("contract")
+def _descend(
+    tables: tuple[np.ndarray, np.ndarray, np.ndarray],
+    picks: np.ndarray,
+    classes: np.ndarray,
+    n_classes: int,
+    rates: np.ndarray,
+    widths: np.ndarray,
+    state: np.ndarray,
+    buffers: np.ndarray,
+) -> None:
+    """``picks`` is ``[step, sample, table]``: the rows of samples, noises and masks to combine."""
+    weights, gradient, mean, square, transposed = state[0], state[1], state[2], state[3], state[4]
+    samples, noises, masks = tables
+    for step in range(len(rates)):
+        for i in range(BATCH):
+            sample, noise, mask = picks[step, i, 0], picks[step, i, 1], picks[step, i, 2]
+            first = i * widths[0]
+            for j in range(samples.shape[1]):
+                noisy = samples[sample, j] + noises[noise, j]
+                buffers[0, u64(first + j)] = noisy * masks[mask, j]
+        _find_gradient(
+            widths, weights, classes[step], n_classes, buffers[0], buffers[1], transposed, gradient
+        )
+        kept = f32(1 - rates[step] * WEIGHT_DECAY)
+        rate = f32(rates[step] * np.sqrt(1 - 0.99 ** (step + 1.0)) / (1 - 0.9 ** (step + 1.0)))
+        for j in range(len(weights)):
+            # The tiny terms keep the averages of idle weights from becoming slow subnormals.
+            mean[j] += f32(0.1) * (gradient[j] - mean[j]) + f32(1e-20)
+            square[j] += f32(0.01) * (gradient[j] * gradient[j] - square[j]) + f32(1e-20)
+        for j in range(len(weights)):
+            weights[j] = weights[j] * kept - rate * mean[j] / (np.sqrt(square[j]) + f32(1e-8))
+
+
+def train(samples: Samples, recipe: Recipe, rng: np.random.Generator) -> list[np.ndarray]:
+    """Each layer's ``(n_inputs, n_outputs)`` weights, then its biases.
+
+    The outputs are log posteriors under equal class priors, up to a constant. A feature is scaled
+    by the mean of its masks, as after dropout.
+    """
+    features, n_classes = samples.features, len(recipe.class_shares)
+    some = features[:: len(features) // 4096 + 1]
+    centre, spread = some.mean(axis=0), some.std(axis=0) + f32(1e-2)
+    features = np.subtract(features, centre, order="C", dtype=f32)
+    features /= spread
+    samples = samples._replace(features=features)
+    masks = np.ones((1, len(centre)), f32) if recipe.masks is None else recipe.masks.astype(f32)
+    tables = samples.features, _noises(samples, recipe, rng), masks
+
+    size = recipe.n_steps, BATCH
+    chances = samples.weights * _class_factors(samples, recipe.class_shares)[samples.classes]
+    # Evenly spaced draws see each sample as nearly as possible as often as it deserves.
+    ends = np.cumsum(chances)
+    rows = np.searchsorted(ends, (np.arange(np.prod(size)) + 0.5) * ends[-1] / np.prod(size))
+    rows = rng.permutation(rows).reshape(size)
+    picks = np.stack(
+        [rows, rng.integers(N_NOISES, size=size), rng.integers(len(masks), size=size)], 2
+    )
+    steps = np.arange(recipe.n_steps)
+    rates = recipe.rate * np.minimum(np.minimum(2.02 - 2 * steps / len(steps), (steps + 1) / 20), 1)
+
+    sizes = [len(centre), *recipe.widths, n_classes]
+    widths = np.array([round_up(n, 16) for n in sizes])
+    state = aligned((5, sum((a + 1) * b for a, b in pairwise(widths))))
+    buffers = aligned((2, BATCH * widths.sum()))
+    state[...] = buffers[...] = 0
+    layers = _layers(state[0], widths, sizes)
+    scales = (masks.mean(axis=0) / spread)[:, None]
+    if recipe.start:
+        for layer, values in zip(layers, recipe.start, strict=True):
+            layer[...] = values
+        layers[1] += centre @ layers[0]
+        layers[0] /= scales
+        layers[-1] += np.log(recipe.class_shares)
+    else:
+        for weights in layers[::2]:
+            weights[...] = rng.standard_normal(weights.shape) / np.sqrt(len(weights))
+    _descend(
+        tables, picks, samples.classes[rows].astype(int), n_classes, rates, widths, state, buffers
+    )
+
+    layers[0] = layers[0] * scales
+    layers[1] = layers[1] - centre @ layers[0]
+    layers[-1] = layers[-1] - np.log(recipe.class_shares)
+    return [np.array(layer, f32) for layer in layers]
+
+
+def _layers(flat: np.ndarray, widths: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
+    """Views of the weights and biases, without their padding."""
+    layers = []
+    for (n_in, n_out), (a, b) in zip(pairwise(widths), pairwise(sizes), strict=True):
+        matrix, flat = flat[: (n_in + 1) * n_out].reshape(-1, n_out), flat[(n_in + 1) * n_out :]
+        layers += [matrix[:a, :b], matrix[-1, :b]]
+    return layers
+
+
+def _class_factors(samples: Samples, shares: np.ndarray) -> np.ndarray:
+    return shares / np.maximum(np.bincount(samples.classes, samples.weights, len(shares)), 1e-30)
+
+
+def _noises(samples: Samples, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    """A class looks different from one image to the next. Noise along those differences teaches
+    the perceptron to ignore them."""
+    n_classes = len(recipe.class_shares)
+    features, classes, sources, _ = samples.where(
+        slice(None, None, len(samples.classes) // 8192 + 1)
+    )
+    keys, members, counts = np.unique(
+        sources * n_classes + classes, return_inverse=True, return_counts=True
+    )
+    sums = csr_array((np.ones(len(members), f32), (members, np.arange(len(members))))) @ features
+    same = keys[:, None] % n_classes == np.arange(n_classes)
+    class_means = same.T @ sums / np.maximum(same.T @ counts, 1)[:, None]
+    drifts = rng.permutation(sums / counts[:, None] - same @ class_means)[:MAX_DRIFTS]
+    along = rng.standard_normal((N_NOISES, len(drifts))) @ drifts / np.sqrt(len(drifts))
+    within = (features - class_means.astype(f32)[classes]).std(axis=0)
+    white = rng.standard_normal(along.shape, f32) * within
+    return (recipe.noise * white + recipe.drift * along).astype(f32)

@@ -1,0 +1,49 @@
+"""Growing strokes into the regions that they lie in."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import ndimage
+
+from .._grid.labels import UNLABELLED
+from .._hmt.samples import without_missing
+from .data.training import TrainingSet
+from .data.windows import Window
+from .evidence.base import Costs
+from .evidence.view import View
+from .validation import Choice, decode_blend
+
+Reader = Callable[[int], tuple[View, dict[str, Costs]]]
+
+
+def can_grow(training: TrainingSet) -> bool:
+    """Growing only some of the strokes would drown the others."""
+    return training.complete and any(window.sparse for window in training.windows)
+
+
+def grow_strokes(training: TrainingSet, choice: Choice, read: Reader) -> TrainingSet:
+    """Segment each window with its strokes held fixed. ``read`` gives a window's costs."""
+
+    def grow(index: int) -> Window:
+        window = training.windows[index]
+        if not window.sparse:
+            return window
+        decoded = decode_blend(training, *read(index), choice.blend, choice.bias, window.codes)
+        grown = seeded_regions(decoded.labels, window.codes)
+        return window._replace(grown=without_missing(window.image, grown))
+
+    return training.with_windows(training.plan.map(grow, range(len(training.windows)), "Growing"))
+
+
+def seeded_regions(labels: np.ndarray, strokes: np.ndarray) -> np.ndarray:
+    """The codes of the regions that hold a stroke of their class, and -1 elsewhere.
+
+    A region with no stroke in it may be another texture that only resembles its class.
+    """
+    grown = np.full(labels.shape, UNLABELLED, strokes.dtype)
+    for code in np.unique(strokes[strokes != UNLABELLED]):
+        regions, n_regions = ndimage.label(labels == code)
+        seeded = np.zeros(n_regions + 1, bool)
+        seeded[regions[strokes == code]] = True
+        grown[seeded[regions]] = code
+    return grown
