@@ -19,13 +19,12 @@ from sklearn.utils import Bunch
 from ._grid.tiles import Tile, Window, make_tile, round_up, split
 from ._segment.adapt.cells import cell_corners, read_cells
 from ._segment.adapt.conditions import Conditions
-from ._segment.predictor import current_model, warn_if_novel
+from ._segment.predict import current_model, describe_conditions, warn_of_conditions
 from ._segment.tiling import (
     MAX_TILE_SIZE,
     OUTPUTS,
     Job,
     Options,
-    mean_novelty,
     segment_images,
     tiles_for,
 )
@@ -85,7 +84,7 @@ def predict(
 def segment(
     model: Any, image: da.Array, outputs: Sequence[str] = OUTPUTS, *, slices: bool = False
 ) -> Bunch:
-    """The maps of `predict`, and the `image_novelty`, which all share one survey of the image.
+    """The maps of `predict`, with the image's novelty and exposure, from one survey of it.
 
     Parameters
     ----------
@@ -108,6 +107,7 @@ def _segment(model: Any, image: da.Array, outputs: list[str], slices: bool, judg
     n_added = pixels.ndim - image.ndim
 
     serial = copy(segmenter).set_params(n_jobs=1, check_range=False, verbose=False)
+    serial.pixel_size_ = None  # a Dask array is taken at the model's own
     # A blank image gives the results' types, and shows a wrong number of channels at once.
     value = 0.5 if image.dtype.kind == "f" else 1  # at which a logarithm or a logit is finite
     chunk = np.full((8 if fitted.depth else 1, 8, 8, *pixels.shape[3:]), value, image.dtype)
@@ -124,7 +124,7 @@ def _segment(model: Any, image: da.Array, outputs: list[str], slices: bool, judg
     if judged or is_checked or (segmenter.adapt and fitted.judges_images):
         cores = _with_margins([tile.core for tile in tiles], pixels.shape[1:], transformers)
         conditions = _survey(pixels, cores, shared, bool(fitted.depth))
-        if outputs != ["novelty"]:
+        if set(outputs) - {"novelty"}:
             name = image_name(0, "The image").removesuffix(" 0")
             conditions = dask.delayed(_warn)(conditions, name)
         pixels = _read_after(pixels, conditions)
@@ -136,7 +136,8 @@ def _segment(model: Any, image: da.Array, outputs: list[str], slices: bool, judg
         (start, min(start, reach), n)
         for start, n in zip(np.cumsum([0, *sizes[0]]).tolist(), sizes[0], strict=False)
     ]
-    results = Bunch(image_novelty=dask.delayed(mean_novelty)(conditions))
+    about_image = dask.delayed(describe_conditions)(conditions)
+    results = Bunch(**{name: about_image[name] for name in samples if name not in outputs})
     for name in outputs:
         extra = samples[name].shape[blank[0].ndim - 1 :]
         maps = da.map_blocks(
@@ -188,7 +189,7 @@ def _tiled(image: da.Array, segmenter: Any, slices: bool) -> tuple[da.Array, lis
 
 
 def _warn(conditions: list[Conditions], name: str) -> list[Conditions]:
-    warn_if_novel(mean_novelty(conditions), name)
+    warn_of_conditions(conditions, name)
     return conditions
 
 

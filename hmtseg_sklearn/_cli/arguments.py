@@ -164,6 +164,7 @@ def _add_model_and_images(parser: ArgumentParser) -> None:
         action="store_true",
         help="accept images whose range of values is far from that of the training images",
     )
+    _add_adapt(parser, None)
 
 
 def _add_masks(parser: ArgumentParser, default: str) -> None:
@@ -208,10 +209,14 @@ def _add_fit(commands: Any) -> None:
         "--tune",
         action="store_true",
         help="try other settings on labels that are held back, and keep the defaults unless one "
-        "is clearly better (9 more fits)",
+        "is clearly better (about 10 more fits)",
     )
     parser.add_argument(
-        "--coarse-scale", type=int, metavar="S", help="start from blocks of 2**S pixels a side"
+        "--coarse-scale",
+        type=int,
+        metavar="S",
+        help="decide the classes on blocks of 2**S pixels a side, then refine their boundaries "
+        "(default: chosen by fit)",
     )
     parser.add_argument(
         "--smoothness",
@@ -242,10 +247,29 @@ def _add_fit(commands: Any) -> None:
         "if all the images are z-stacks)",
     )
     parser.add_argument(
-        "--no-adapt",
-        action="store_true",
-        help="make no allowance for each image's own exposure, noise and sharpness",
+        "--pretrained",
+        nargs="?",
+        const=True,
+        metavar="NAME",
+        help="add the features of a pretrained network, which is more accurate and far slower: a "
+        "model hub's name for it, or a folder (default: facebook/dinov2-small). It needs the "
+        "deep extra",
     )
+    _add_adapt(parser, "auto")
+
+
+def _add_adapt(parser: ArgumentParser, default: str | None) -> None:
+    """With no ``default``, the model keeps its own setting."""
+    group = parser.add_mutually_exclusive_group()
+    usual = "the default" if default else "by default, as the model was fitted"
+    for flag, value, text in [
+        ("--auto-adapt", "auto", f"allow for each image's noise and sharpness alone ({usual})"),
+        ("--adapt", True, "also correct its exposure, if only that differs between your images"),
+        ("--no-adapt", False, "make no allowance at all"),
+    ]:
+        group.add_argument(
+            flag, action="store_const", const=value, default=default, dest="adapt", help=text
+        )
 
 
 def _add_predict(commands: Any) -> None:
@@ -257,7 +281,7 @@ def _add_predict(commands: Any) -> None:
         "GeoTIFF gives a GeoTIFF, and a stack or a calibrated image a TIFF like it. A large "
         "tiled TIFF gives a TIFF and a Zarr store a Zarr store, and both stream through Dask. With "
         "--masks, labelled pixels keep their labels; an image need not have a mask. images.csv "
-        "ranks the images by novelty: label the first ones next.",
+        "ranks the images by novelty, so label the first ones next; it also gives their exposure.",
     )
     _add_model_and_images(parser)
     _add_masks(parser, "default: as when the model was fitted")

@@ -40,10 +40,17 @@ def print_classes(images: list[io.Image], counts: Counter[Any], legend: io.Legen
     print_table([("class", "pixels", "share"), *rows])
 
 
-def print_recall(segmenter: Any) -> None:
-    recalls = map(percent, segmenter.training_recall_)
-    rows = zip(_titles(io.LabelFormat.of(segmenter)), recalls, strict=True)
-    print_table([("class", "recall on its own labels"), *rows])
+def print_result(segmenter: Any) -> None:
+    """What decides the labels, and how well it does."""
+    weights = segmenter.evidence_weights_.items()
+    print(
+        f"Evidence: {', '.join(f'{name} {weight:g}' for name, weight in weights if weight)}; "
+        f"coarse scale {segmenter.coarse_scale_}; smoothness {segmenter.smoothness_:g}"
+    )
+    own = map(percent, segmenter.training_recall_)
+    held = ("" if np.isnan(x) else percent(x) for x in segmenter.validation_recall_)
+    rows = zip(_titles(io.LabelFormat.of(segmenter)), own, held, strict=True)
+    print_table([("class", "recall on its own labels", "on labels held back"), *rows])
 
 
 def class_weight(given: list[Any], labels: list[Any], legend: io.Legend) -> str | dict[Any, float]:

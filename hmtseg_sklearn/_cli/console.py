@@ -21,6 +21,7 @@ FLAGS = {
     "coarse_scale": "--coarse-scale",
     "class_weight": "--class-weight",
     "smoothness": "--smoothness",
+    "adapt=True": "--adapt",
     "adapt=False": "--no-adapt",
     "axes": "--axes",
     "class_field": "--class-field",

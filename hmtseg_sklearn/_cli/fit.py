@@ -3,12 +3,14 @@
 import re
 import sys
 from argparse import Namespace
+from functools import partial
 from typing import Any
 
-from .. import BoundaryRefinementSegmenter, io
-from .classes import class_weight, count_labels, print_classes, print_recall
-from .console import in_terms_of, printable, progress
+from .. import BoundaryRefinementSegmenter, PretrainedFeatures, io
+from .classes import class_weight, count_labels, print_classes, print_result
+from .console import in_terms_of, pixel_sides, printable, progress
 from .inputs import by_frame, find_labels, for_model, reading, refuse_ignore_label
+from .tuning import tune
 
 
 def run(args: Namespace) -> None:
@@ -36,21 +38,25 @@ def run(args: Namespace) -> None:
         given["ndim"] = 3
     if args.class_weight:
         given["class_weight"] = class_weight(args.class_weight, sorted(counts), legend)
+    if args.pretrained:
+        named = {} if args.pretrained is True else {"model": args.pretrained}
+        given["features"] = PretrainedFeatures(**named)
     segmenter = BoundaryRefinementSegmenter(
         ignore_label=ignore_label,
-        adapt=not args.no_adapt,
+        adapt=args.adapt,
         rotation_invariant=args.rotation_invariant,
         **given,
     )
     saved_options = {"n_jobs": segmenter.n_jobs, "verbose": segmenter.verbose}
     segmenter.set_params(n_jobs=args.jobs)
-    if args.tune:
-        from .tuning import tune  # its imports would slow every other fit
-
-        tune(segmenter, images, y, fixed=given)
+    fit = partial(segmenter.fit, images, y, legend=legend.as_dict())
     with in_terms_of(names):
-        segmenter.set_params(verbose=sys.stderr.isatty()).fit(images, y, legend=legend.as_dict())
-    print_recall(segmenter)
+        segmenter.set_params(verbose=sys.stderr.isatty())
+        fit()
+        if args.tune and (chosen := tune(segmenter, images, y, fixed=given)):
+            segmenter.set_params(**chosen)
+            fit()
+    print_result(segmenter)
     _print_acquisition(segmenter)
     io.save_model(args.output, segmenter.set_params(**saved_options), overwrite=args.overwrite)
     print(f"Wrote {printable(args.output)}")
@@ -100,5 +106,4 @@ def _print_acquisition(segmenter: Any) -> None:
     if segmenter.channel_names_:
         print(f"Channels: {printable(', '.join(segmenter.channel_names_))}")
     if size := segmenter.pixel_size_:
-        unit, metres = ("m", 1) if size[1] >= 1e-3 else ("µm", 1e-6)
-        print(printable(f"Pixel size: {size[1] / metres:.4g} by {size[0] / metres:.4g} {unit}"))
+        print(printable(f"Pixel size: {pixel_sides(size)}"))

@@ -11,11 +11,12 @@ from .. import io
 from .startup import importing
 
 
-def load_model(args: Namespace, for_files: bool = False) -> Any:
+def load_model(args: Namespace) -> Any:
     unchecked = {"check_range": False} if args.no_range_check else {}
     params = {"n_jobs": args.jobs, "verbose": sys.stderr.isatty(), **unchecked}
+    params |= {} if args.adapt is None else {"adapt": args.adapt}
     with importing(args):
-        return io.load_model(args.model, for_files=for_files, **params)
+        return io.load_model(args.model, **params)
 
 
 def reading(args: Namespace) -> dict[str, Any]:

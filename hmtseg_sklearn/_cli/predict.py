@@ -12,7 +12,7 @@ from .running import run_options, summarise
 def run(args: Namespace) -> int:
     if not args.masks:
         refuse_ignore_label(args)
-    model = load_model(args, for_files=True)
+    model = load_model(args)
     with run_options(args, "Segmenting") as options:
         done = batch.segment_files(
             model,

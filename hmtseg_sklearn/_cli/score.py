@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import io, metrics
+from .._validation.wrappers import split_model
 from .console import for_each, in_terms_of, percent, print_table
 from .inputs import by_frame, find_labels, for_model, load_model, reading
 
@@ -20,6 +21,8 @@ def run(args: Namespace) -> int:
             f"--tolerance must be from 0 to the limit of {MAX_TOLERANCE}; got {args.tolerance}."
         )
     model = load_model(args)
+    if args.as_is:  # so that it does not warn of images that have no pixel size
+        split_model(model)[1].pixel_size_ = None
     form, sources = io.LabelFormat.of(model), find_labels(args)
     numbers = dict(zip(form.titles, form.numbers, strict=True))
     if not args.masks and (unknown := sorted(set(sources.values()) - set(numbers))):

@@ -14,7 +14,9 @@ from .console import print_table, progress
 CANDIDATES: tuple[dict[str, Any], ...] = (
     {},
     {"coarse_scale": 4},
+    {"coarse_scale": 2},
     {"estimator__variance_prior": 1200},
+    {"evidence": {"hmt": 1, "pixels": 1}},
 )
 N_SPLITS = 3
 
@@ -25,17 +27,23 @@ def _make_folds(images: list[Any], y: list[Any], segmenter: Any) -> Folds:
     return block_folds(images, y, n_splits=N_SPLITS, ignore_label=segmenter.ignore_label)
 
 
-def tune(segmenter: Any, images: list[Any], y: list[Any], fixed: Collection[str]) -> None:
-    """Give the segmenter a setting that is clearly better, if one is, and print the losses."""
+def tune(segmenter: Any, images: list[Any], y: list[Any], fixed: Collection[str]) -> dict[str, Any]:
+    """A setting that is clearly better than the fitted segmenter's, if any. Prints the losses."""
     X, targets, cv = _make_folds(images, y, segmenter)
-    candidates = [params for params in CANDIDATES if params.keys().isdisjoint(fixed)]
+    candidates = [
+        params
+        for params in CANDIDATES
+        if params.keys().isdisjoint(fixed) and _matters(params, segmenter)
+    ]
     scores = np.empty((len(candidates), len(cv)))
     # A fold that learns little is no news: it has only part of the labels.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         for index, fold in progress(np.ndindex(scores.shape), "Tuning", scores.size):
             train, test = (([X[i] for i in part], [targets[i] for i in part]) for part in cv[fold])
             # The images as a whole are checked later; a fold's may differ from the rest.
-            model = clone(segmenter).set_params(check_range=False, **candidates[index])
+            model = clone(segmenter).set_params(
+                check_range=False, verbose=False, **candidates[index]
+            )
             scores[index, fold] = neg_log_loss_scorer(model.fit(*train), *test)
     header = ("candidate", *(f"fold {n + 1}" for n in range(len(cv))), "mean log loss")
     rows = [
@@ -45,7 +53,17 @@ def tune(segmenter: Any, images: list[Any], y: list[Any], fixed: Collection[str]
     print_table([header, *rows])
     chosen = candidates[clear_winner(scores)]
     print(f"Chosen: {_show(chosen)}" + ("" if chosen else ", since nothing is clearly better"))
-    segmenter.set_params(**chosen)
+    return chosen
+
+
+def _matters(params: dict[str, Any], fitted: Any) -> bool:
+    """The priors count only where the HMT has weight. Where it has none, it is given some."""
+    hmt_counts = fitted.evidence_weights_["hmt"] > 0
+    if "estimator__variance_prior" in params:
+        return hmt_counts
+    if "evidence" in params:
+        return not hmt_counts and fitted.features is None
+    return params.get("coarse_scale") != fitted.coarse_scale_
 
 
 def _show(params: dict[str, Any]) -> str:

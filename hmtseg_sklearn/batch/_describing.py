@@ -56,15 +56,11 @@ def describe_model(model: Any, file: File | None = None) -> dict[str, Any]:
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:
-    """Its parameters, without ``get_params``, which a model that is opened for files lacks."""
-    settings = {
+    return {
         name: {str(k): x for k, x in value.items()} if isinstance(value, dict) else value
-        for name, value in sorted(vars(estimator).items())
-        if name == name.strip("_") and name not in _OF_NO_EFFECT
+        for name, value in estimator.get_params(deep=False).items()
+        if name not in _OF_NO_EFFECT and (name, value) != ("estimator", None)
     }
-    if settings.get("estimator") is None:  # such a model has None there, whatever was given
-        settings.pop("estimator", None)
-    return settings
 
 
 def hash_of(estimator: Any, *others: Any) -> str:

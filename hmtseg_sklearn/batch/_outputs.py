@@ -19,8 +19,7 @@ from ..io._writers import Bands, put_bands, put_labels
 from ..measure._scale import scale_of
 from ._job import FileOutput, Result, Source, TableOutput
 
-# The columns of images.csv, each with the key of its number in a frame's result.
-FRAME_COLUMNS = {"novelty": "image_novelty"}
+EXPOSURE_COLUMNS = ("exposure_gain", "exposure_offset", "exposure_gamma")
 
 
 def labels_output() -> FileOutput:
@@ -68,8 +67,10 @@ def ranking_output() -> TableOutput:
     """``images.csv``, with a row for each frame that the model can say anything of."""
 
     def rows(result: Result) -> Table | None:
-        row = {name: [float(result[key])] for name, key in FRAME_COLUMNS.items()}
-        return None if np.isnan(list(row.values())).all() else row
+        row = {"novelty": [float(result["image_novelty"])]}
+        row |= {name: [float(result[name])] for name in EXPOSURE_COLUMNS}
+        known = not np.isnan(list(row.values())).all()
+        return {**row, "correction": [result["correction"]]} if known else None
 
     return TableOutput("images", rows, columns=["novelty"], rank="novelty", unasked=True)
 

@@ -13,13 +13,19 @@ from .._validation.wording import setting
 from .._validation.wrappers import apply_transformers, split_model
 from ..io._image import Image
 from ..io._legend import LabelFormat
-from ..io._models import as_estimator
 from ..io._reading import File
 from ..io._writers import NOVELTY_BAND, class_bands
 from ._describing import describe_model
 from ._job import Frame, Job, Output, Report, Source, SummaryOutput
 from ._known import read_known
-from ._outputs import Measuring, bands_output, labels_output, overlays_output, ranking_output
+from ._outputs import (
+    EXPOSURE_COLUMNS,
+    Measuring,
+    bands_output,
+    labels_output,
+    overlays_output,
+    ranking_output,
+)
 from ._runner import run
 
 MAPS = ("probabilities", "novelty")  # that are made on request
@@ -42,7 +48,8 @@ def segment_files(
 ) -> Report:
     """Write a label image for each image, as ``hmtseg predict`` does. Large ones are streamed.
 
-    If the model can judge novelty, ``images.csv`` ranks the images by it.
+    If the model can judge novelty, ``images.csv`` ranks the images by it. It also gives each one's
+    exposure, and any correction.
 
     Parameters
     ----------
@@ -100,6 +107,9 @@ class Segmenting(Job):
     def __init__(self, model: Any, file: File | None, as_is: bool, **mask_options: Any) -> None:
         self.model, self.file, self.as_is, self.mask_options = model, file, as_is, mask_options
         self.transformers, self.segmenter = split_model(model)
+        if as_is:  # so that it does not warn of images that have no pixel size
+            self.segmenter = copy(self.segmenter)
+            self.segmenter.pixel_size_ = None
         self.form, self.n_channels = LabelFormat.of(model), self.segmenter.n_channels_
         self.n_uses = Counter[Path | None]()  # of each mask
 
@@ -137,7 +147,7 @@ class Segmenting(Job):
         if frame.streamed:
             from ._streaming import segment_streamed  # Dask is an extra
 
-            steps = [*self.transformers, as_estimator(indexing)]
+            steps = [*self.transformers, indexing]
             found = segment_streamed(steps, image, self.form, maps, frame.scratch, frame.advance)
         else:
             X = apply_transformers(self.transformers, [image])
@@ -145,10 +155,10 @@ class Segmenting(Job):
         return {**found, "form": self.form}
 
     def judge_tile(self, tile: Image) -> dict[str, Any]:
-        """Each tile has its own novelty, so that the ranking still says which to label next."""
-        lenient = copy(as_estimator(self.segmenter)).set_params(check_range=False)
+        """Each tile has its own novelty and exposure, to say which to label next."""
+        lenient = copy(self.segmenter).set_params(check_range=False)
         X = apply_transformers(self.transformers, [tile.as_is() if self.as_is else tile])
-        [novelty] = lenient.image_novelty(X)
-        if np.isnan(novelty):  # it is too small to tell
+        [found] = lenient.segment(X, outputs=[])
+        if np.isnan(found.image_novelty):  # it is too small to tell
             return {}
-        return {"image_novelty": novelty}
+        return {name: found[name] for name in ("image_novelty", *EXPOSURE_COLUMNS)}

@@ -17,7 +17,7 @@ from joblib import effective_n_jobs
 from sklearn.pipeline import make_pipeline
 
 from .. import distributed
-from .._validation.acquisition import plan_conforming, to_input_grid
+from .._validation.acquisition import plan_conforming, to_input_grid, warn_if_uncalibrated
 from .._validation.images import Acquisition, acquisition_of, check_channels, check_image_shape
 from .._validation.resampling import resample
 from .._validation.wording import image_name
@@ -46,6 +46,7 @@ def _conformed(image: Image, segmenter: Any) -> Lazy:
     """An image with the model's channels and pixel size."""
     model = Acquisition(segmenter.channel_names_, segmenter.pixel_size_)
     own, name = acquisition_of(image), image_name(0)
+    warn_if_uncalibrated([own], model)
     plan = plan_conforming(image.shape, own, model, name, MAX_STREAMED_PIXELS)
 
     def read(window: Box) -> np.ndarray:
@@ -95,15 +96,16 @@ def segment_streamed(
         spacing = image.slice_step, *(segmenter.pixel_size_ or image.pixel_size)
         segmenter = copy(segmenter).set_params(spacing=spacing)
     model = make_pipeline(*transformers, segmenter)
-    maps, judged = dict(distributed.segment(model, pixels, wanted, slices=slices)), {}
+    found, judged = dict(distributed.segment(model, pixels, wanted, slices=slices)), {}
+    maps = {name: found.pop(name) for name in wanted}
 
-    def encode(block: np.ndarray, image_novelty: float) -> np.ndarray:
-        judged["image_novelty"] = image_novelty
+    def encode(block: np.ndarray, about_image: dict[str, Any]) -> np.ndarray:
+        judged.update(about_image)
         return block if "labels" in wanted else form.decide(block)
 
     maps["labels"] = maps[wanted[0]].map_blocks(
         encode,
-        maps.pop("image_novelty"),
+        dask.delayed(found),
         drop_axis=[] if "labels" in wanted else [len(grid)],
         meta=np.empty((0,) * len(grid), np.uint8),
     )

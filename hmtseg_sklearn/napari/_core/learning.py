@@ -72,7 +72,8 @@ def learn(lesson: Lesson, earlier: Model | None = None, n_jobs: int = -1) -> Mod
             names.append(picture.key.name)
     pictures = [picture for picture, _ in lesson.painted]
     # A window's exposure is not its image's, so a model that sees windows must not judge by it.
-    params: dict[str, Any] = {"adapt": not any(x.is_large(lesson.ndim) for x in pictures)}
+    sees_windows = any(x.is_large(lesson.ndim) for x in pictures)
+    params: dict[str, Any] = {"adapt": False if sees_windows else "auto"}
     if lesson.ndim == 3:
         params |= {"ndim": 3, "spacing": pictures[0].spacing}
     segmenter = BoundaryRefinementSegmenter(
