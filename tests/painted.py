@@ -2,6 +2,7 @@
 
 import numpy as np
 from skimage import data
+from skimage.util import view_as_blocks
 
 SHAPE = (96, 160)
 # A stroke in each texture of `scene`, as its class and its box.
@@ -27,4 +28,20 @@ def accuracy(labels):
 
 
 def files_in(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+    """A run's results, without its record, which says how it was started."""
+    paths = (path for path in folder.rglob("*.*") if path.name != "run.json")
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+def dimmed(pixels):
+    return (0.6 * pixels).astype(np.uint8)
+
+
+class SmallNetwork:
+    """Stands in for a pretrained one, with each cell's mean and deviation as its features."""
+
+    revision, checksum, stride, n_features = None, "", 14, 2
+
+    def __call__(self, rgb):
+        cells = view_as_blocks(rgb.mean(axis=2), (self.stride, self.stride))
+        return np.dstack([cells.mean(axis=(2, 3)), cells.std(axis=(2, 3))])

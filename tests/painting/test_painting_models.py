@@ -10,6 +10,9 @@ from PIL import Image
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, io
 from hmtseg_sklearn._cli import main
+from hmtseg_sklearn._features import pretrained
+from hmtseg_sklearn._segment import estimator
+from hmtseg_sklearn.exceptions import ExposureWarning
 from hmtseg_sklearn.io import _raster
 from hmtseg_sklearn.napari._core import advice, batch, boxes, masks, opening
 from hmtseg_sklearn.napari._core import picture as limits
@@ -18,7 +21,7 @@ from hmtseg_sklearn.napari._core.picture import Key, Picture
 from hmtseg_sklearn.napari._core.project import Project
 from hmtseg_sklearn.napari._core.results import segment
 from hmtseg_sklearn.napari._core.storage import Backups
-from tests.painted import SHAPE, accuracy, files_in, scene, strokes
+from tests.painted import SHAPE, SmallNetwork, accuracy, dimmed, files_in, scene, strokes
 
 WHOLE = boxes.whole(SHAPE)
 
@@ -85,8 +88,6 @@ def test_python_the_command_and_a_run_all_give_the_labels_that_were_shown(projec
     batch.run_folder(
         project.finished(), images, tmp_path / "run", project.known(), outputs="shares"
     )
-    for folder in ("run", "command"):  # the record of a run says how it was started
-        (tmp_path / folder / "run.json").unlink()
     assert files_in(tmp_path / "run") == files_in(tmp_path / "command")
 
 
@@ -114,6 +115,60 @@ def test_a_loaded_model_leaves_the_strokes_alone_and_lasts_until_they_change(pro
     assert project.due is None
     project.paint(one, WHOLE, strokes())
     assert project.due
+
+
+def test_exposure_is_corrected_only_on_request_and_with_no_new_fit(project):
+    dim = picture(dimmed(scene()), "dim")
+    with pytest.warns(ExposureWarning, match="^dim has"):
+        uncorrected = shown(project, dim).labels
+    project.choose_adapt(True)
+    assert project.due is None
+    corrected = shown(project, dim).labels
+    assert accuracy(corrected) > max(0.9, accuracy(uncorrected))
+    assert np.array_equal(project.finished().predict([dimmed(scene())])[0], corrected)
+    project.choose_adapt(False)
+    assert project.finished().adapt is False and project.model.segmenter.adapt == "auto"
+
+
+def test_a_loaded_model_has_its_own_adapt_and_passes_it_to_no_other(project):
+    halves = [scene()[:, :80], scene()[:, 80:]]
+    project.choose_adapt(True)
+    project.use_loaded(BoundaryRefinementSegmenter.as_published().fit(halves, [1, 2]))
+    with pytest.raises(ValueError, match="fitted to make no allowance"):
+        project.choose_adapt("auto")
+    assert project.adapt_value is False and project.finished().adapt is False
+    project.paint(project.pictures[0], WHOLE, strokes())
+    shown(project, project.pictures[0])
+    assert project.adapt_value == project.finished().adapt == "auto"
+
+
+@pytest.mark.parametrize("kind", ["plain", "large", "pretrained"])
+def test_a_further_stroke_starts_warm_and_nothing_warns(kind, tmp_path, monkeypatch, recwarn):
+    monkeypatch.setattr(pretrained, "load_network", lambda *_: SmallNetwork())
+    monkeypatch.setattr(limits, "MAX_WHOLE", 2**16 if kind == "large" else 2**24)
+    starts, fit_model = [], estimator.fit_model
+
+    def noting(plan, settings, images, slices, rng, warm=None):
+        starts.append("warm" if warm else "cold")
+        return fit_model(plan, settings, images, slices, rng, warm)
+
+    monkeypatch.setattr(estimator, "fit_model", noting)
+    pixels = np.tile(scene(), (1, 8 if kind == "large" else 1))
+    one, values = replace(picture(pixels), pixel_size=(5e-7, 5e-7)), strokes(pixels.shape)
+    project = painted(tmp_path, one, values)
+    project.pretrained = kind == "pretrained"
+    shown(project, one, WHOLE)
+    values[40:43, 10:25] = 1
+    project.paint(one, boxes.whole(one.shape), values)
+    project.choose_adapt(True)
+    result = shown(project, one, WHOLE)
+    project.choose_adapt("auto")
+    advice.best_places(shown(project, one, WHOLE), [one], project.painting)
+
+    assert starts == ["cold", "warm"] and result.request.is_part == (kind == "large")
+    assert accuracy(result.labels[WHOLE]) > 0.85
+    assert bool(project.model.segmenter.evidence_weights_["classifier"]) == project.pretrained
+    assert not [x.message for x in recwarn if issubclass(x.category, UserWarning)]
 
 
 def test_a_model_outlives_its_image_but_not_its_strokes(project):

@@ -11,11 +11,13 @@ import tifffile
 from PIL import Image
 from qtpy.QtCore import Qt
 
+from hmtseg_sklearn import BoundaryRefinementSegmenter
 from hmtseg_sklearn._cli import main
+from hmtseg_sklearn._features import network, pretrained
 from hmtseg_sklearn.napari._core import results
 from hmtseg_sklearn.napari._core.storage import load_strokes
 from hmtseg_sklearn.napari._viewer import workbench
-from tests.painted import SHAPE, accuracy, files_in, scene, strokes
+from tests.painted import SHAPE, SmallNetwork, accuracy, dimmed, files_in, scene, strokes
 
 
 @pytest.fixture
@@ -201,6 +203,62 @@ def test_several_images_teach_one_model_and_a_run_equals_the_command(user, image
     user.click("Where to paint next")
     assert user.viewer.scene.camera.zoom != zoom
     assert (user.bench.group.picture, user.viewer.scene.camera.center) != first
+
+
+def test_another_exposure_is_told_with_the_control_that_corrects_it(user, images, tmp_path):
+    remedy = 'set "Correct exposure too" under Advanced'
+    for name in ("dim", "dim too"):
+        Image.fromarray(dimmed(scene())).save(images / f"{name}.png")
+    (images / "b.png").unlink()
+    user.click("Files", [images / "a.png", images / "dim.png"])
+    user.paint()
+    assert user.panel.adapt["auto"].isChecked() and not user.message
+    user.panel.images.activated.emit(1)
+    user.wait()
+    assert user.message.startswith("dim has") and remedy in user.message
+    user.click("Run a folder", images, tmp_path / "warned")
+    assert "Wrote 3" in user.message and remedy in user.message and user.bench.is_problem
+    assert "1 more warning" in user.message
+
+    model = user.bench.project.model
+    user.click("Correct exposure too")
+    assert user.bench.project.model is model and not user.panel.adapt["auto"].isChecked()
+    assert not user.message and accuracy(labels := user.layer("result")) > 0.9
+    user.click("Run a folder", images, tmp_path / "run")
+    assert not user.bench.is_problem
+    assert np.array_equal(Image.open(tmp_path / "run" / "dim.png"), labels)
+    assert np.array_equal(predicted(user, tmp_path, images / "dim.png"), labels)
+
+    user.click("Make no allowance")
+    assert "exposure" not in user.message and (user.layer("result") != labels).any()
+    user.click("Load model", tmp_path / "model.joblib")
+    assert user.panel.adapt[True].isChecked() and np.array_equal(user.layer("result"), labels)
+
+
+def test_pretrained_features_are_a_choice_that_names_its_extra(user, images, tmp_path, monkeypatch):
+    user.click("Files", [images / "a.png"])
+    user.paint()
+    plain = user.bench.project.model
+    assert plain.segmenter.features is None
+    network._downloaded.cache_clear()
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "huggingface_hub", None)
+        user.click("Use pretrained features")
+    assert 'pip install ".[deep]"' in user.message and not user.panel.pretrained.isChecked()
+    assert user.bench.project.model is plain
+
+    monkeypatch.setattr(pretrained, "load_network", lambda *_: SmallNetwork())
+    user.click("Use pretrained features")
+    assert user.panel.pretrained.isChecked() and not user.message
+    assert user.bench.project.model.segmenter.evidence_weights_["classifier"] > 0
+    assert np.array_equal(predicted(user, tmp_path, images / "a.png"), user.layer("result"))
+    user.click("Use pretrained features")
+    assert user.bench.project.model.segmenter.features is None
+
+    unused = {"hmt": 0.0, "pixels": 1.0, "classifier": 0.0}
+    monkeypatch.setattr(BoundaryRefinementSegmenter, "evidence_weights_", unused)
+    user.click("Use pretrained features")
+    assert "did not help" in user.message and not user.bench.is_problem
 
 
 def test_a_files_channels_and_scale_reach_the_model(user, tmp_path):

@@ -18,9 +18,11 @@ from .picture import Picture
 from .strokes import Strokes
 
 
-def finished(model: Model, smoothness: float | str, painting: Painting) -> Any:
+def finished(
+    model: Model, smoothness: float | str, adapt: bool | str | None, painting: Painting
+) -> Any:
     """The segmenter that gives what the viewer shows, under the classes' present names."""
-    segmenter = model.tuned(smoothness).set_params(warm_start=False)
+    segmenter = model.tuned(smoothness, adapt).set_params(warm_start=False)
     if model.lesson:
         classes = {n: each for n, each in painting.classes.items() if n in model.numbers}
         segmenter.legend_ = Painting(classes).legend.as_dict()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import BoundaryRefinementSegmenter, io
+from ... import BoundaryRefinementSegmenter, PretrainedFeatures, io
 from ...messages import naming
 from . import boxes
 from .boxes import Box
@@ -22,6 +22,7 @@ class Lesson(NamedTuple):
 
     painted: tuple[tuple[Picture, Strokes], ...] = ()
     ndim: int = 2
+    pretrained: bool = False  # whether a pretrained network's features are evidence too
 
     @property
     def numbers(self) -> set[int]:
@@ -45,8 +46,18 @@ class Model:
         recalls = self.segmenter.training_recall_
         return {} if recalls is None else dict(zip(self.numbers, recalls.tolist(), strict=True))
 
-    def tuned(self, smoothness: float | str) -> Any:
-        return copy(self.segmenter).set_params(smoothness=smoothness)
+    @property
+    def can_adapt(self) -> bool:
+        """A segmenter refuses, as soon as it is read, a setting that it was not fitted for."""
+        try:
+            return self.tuned("auto", "auto").smoothness_ is not None
+        except ValueError:
+            return False
+
+    def tuned(self, smoothness: float | str, adapt: bool | str | None = None) -> Any:
+        """With the settings that need no new fit. An ``adapt`` of None is the segmenter's own."""
+        adapt = self.segmenter.adapt if adapt is None else adapt
+        return copy(self.segmenter).set_params(smoothness=smoothness, adapt=adapt)
 
     def as_numbers(self, labels: np.ndarray) -> np.ndarray:
         if self.lesson:
@@ -70,17 +81,16 @@ def learn(lesson: Lesson, earlier: Model | None = None, n_jobs: int = -1) -> Mod
             images.append(picture.image(box, lesson.ndim))
             masks.append(mask.reshape(mask.shape[-lesson.ndim :]))
             names.append(picture.key.name)
-    pictures = [picture for picture, _ in lesson.painted]
-    # A window's exposure is not its image's, so a model that sees windows must not judge by it.
-    sees_windows = any(x.is_large(lesson.ndim) for x in pictures)
-    params: dict[str, Any] = {"adapt": False if sees_windows else "auto"}
-    if lesson.ndim == 3:
-        params |= {"ndim": 3, "spacing": pictures[0].spacing}
-    segmenter = BoundaryRefinementSegmenter(
-        ignore_label=UNPAINTED, warm_start=True, n_jobs=n_jobs, **params
+    if earlier and earlier.lesson:
+        segmenter = copy(earlier.segmenter)  # which starts afresh by itself where it must
+    else:
+        segmenter = BoundaryRefinementSegmenter(ignore_label=UNPAINTED, warm_start=True)
+    segmenter.set_params(
+        features=PretrainedFeatures() if lesson.pretrained else None,
+        ndim=lesson.ndim,
+        spacing=lesson.painted[0][0].spacing if lesson.ndim == 3 else None,
+        n_jobs=n_jobs,
     )
-    if earlier and earlier.lesson and earlier.segmenter.get_params() == segmenter.get_params():
-        segmenter = copy(earlier.segmenter)
     with naming(names):
         segmenter.fit(images, masks)
     return Model(segmenter, tuple(segmenter.classes_.tolist()), lesson)
@@ -103,6 +113,11 @@ def _windows(picture: Picture, strokes: Strokes, ndim: int) -> Iterator[tuple[Bo
         box = boxes.hull([place for place, _ in own.painted()])
         box = boxes.widened(box, margins, grid if large else steps, shape)
         yield box, own.read(box)
+
+
+def load_pretrained() -> PretrainedFeatures:
+    """Fetch the network now, so that a missing extra or connection costs no model."""
+    return PretrainedFeatures().fit([np.eye(32)])
 
 
 def load_segmenter(path: Path, n_jobs: int = -1) -> Any:

@@ -36,6 +36,8 @@ class Project:
         self.model: Model | None = None
         self.last_fitted: Model | None = None  # whose work the next fit goes on from
         self.smoothness: float | str = "auto"
+        self.adapt: bool | str | None = None  # the model's own, until the user chooses
+        self.pretrained = False
         self.keep_strokes = False
         self.undo_steps: list[Step] = []
         self.redo_steps: list[Step] = []
@@ -55,7 +57,7 @@ class Project:
         strokes = self.painting.strokes
         painted = tuple((x, strokes[x.key]) for x in self.pictures if x.key in strokes)
         volumes = bool(painted) and all("Z" in picture.axes for picture, _ in painted)
-        return Lesson(painted, 3 if volumes else 2)
+        return Lesson(painted, 3 if volumes else 2, self.pretrained)
 
     @property
     def due(self) -> Lesson | None:
@@ -75,13 +77,27 @@ class Project:
             return None
         known = self.painting.strokes.get(picture.key) if self.keep_strokes else None
         box = picture.preview(view, self.model.ndim)
-        return Request(self.model, picture, self.smoothness, known, box)
+        return Request(self.model, picture, self.smoothness, self.adapt, known, box)
 
     @property
     def smoothness_value(self) -> float:
         if not isinstance(self.smoothness, str):
             return self.smoothness
         return float(self.model.tuned("auto").smoothness_) if self.model else 0.0
+
+    @property
+    def adapt_value(self) -> bool | str:
+        if self.adapt is not None:
+            return self.adapt
+        return self.model.segmenter.adapt if self.model else "auto"
+
+    def choose_adapt(self, adapt: bool | str) -> None:
+        if adapt and self.model and not self.model.can_adapt:
+            raise ValueError(
+                "The loaded model was fitted to make no allowance, so it cannot. Paint, to get "
+                "one that can."
+            )
+        self.adapt = adapt
 
     @property
     def file_axes(self) -> str | None:
@@ -103,7 +119,7 @@ class Project:
     def finished(self) -> Any:
         if self.model is None:
             raise ValueError("There is no model yet. Paint two classes, or load a model.")
-        return batch.finished(self.model, self.smoothness, self.painting)
+        return batch.finished(self.model, self.smoothness, self.adapt, self.painting)
 
     def set_pictures(self, pictures: Sequence[Picture]) -> None:
         """Closed images keep their strokes, and get them back when they are opened again."""
@@ -147,7 +163,7 @@ class Project:
         painting, numbers = self.painting.with_classes(form.titles, colors)
         self.act("loading the model", painting)
         self.learned(self.lesson, Model(segmenter, tuple(numbers)))
-        self.smoothness = segmenter.smoothness
+        self.smoothness, self.adapt = segmenter.smoothness, None
 
     def open(self, path: Path) -> list[Key]:
         """Take the classes and strokes of a file, and return the images that it lists."""
@@ -176,6 +192,8 @@ class Project:
         self.edit(painting.matched(self.keys))
         if loaded or target[-1].loaded:
             self.learned(self.lesson if loaded else Lesson(), loaded)
+        if loaded:
+            self.adapt = None
 
     def _drop_stale_model(self) -> None:
         """A model outlives its images, to be tried on others, but not its classes or strokes."""

@@ -23,6 +23,7 @@ class Request(NamedTuple):
     model: Model
     picture: Picture
     smoothness: float | str
+    adapt: bool | str | None
     known: Strokes | None
     box: Box
 
@@ -57,8 +58,8 @@ class Result:
 
 
 def segment(request: Request) -> Result:
-    model, picture, smoothness, strokes, box = request
-    segmenter, ndim, outer = model.tuned(smoothness), model.ndim, box
+    model, picture, smoothness, adapt, strokes, box = request
+    segmenter, ndim, outer = model.tuned(smoothness, adapt), model.ndim, box
     if request.is_part:
         # With a tile's margin and grid, a part gets the labels that it has in the whole image.
         margins = picture.per_axis(ndim, 0, DEPTH_MARGIN, segmenter.halo_)
@@ -67,7 +68,9 @@ def segment(request: Request) -> Result:
         segmenter.set_params(check_range=False)  # a part may well be much darker than the whole
     samples = list(picture.samples(outer, ndim))
     known = strokes and [model.as_known(strokes.read(x)[(0,) * (len(x) - ndim)]) for x in samples]
-    with naming([picture.key.name] * len(samples)):
+    # What a warning says of a part, such as that it is dark, need not be true of the whole.
+    name = f"A part of {picture.key.name}" if request.is_part else picture.key.name
+    with naming([name] * len(samples)):
         found = segmenter.segment([picture.image(x, ndim) for x in samples], known or None)
 
     def joined(maps: list[np.ndarray]) -> np.ndarray:

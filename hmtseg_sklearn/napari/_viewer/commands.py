@@ -7,7 +7,7 @@ from typing import Any
 
 from ... import io
 from .._core import advice, batch, masks
-from .._core.learning import load_segmenter
+from .._core.learning import load_pretrained, load_segmenter
 from .._core.opening import Opened, open_file
 from .._core.picture import Key
 from .._core.results import Request
@@ -157,6 +157,18 @@ class Commands:
             )
 
         self._later("Loading", lambda: partial(load_segmenter, path, bench.n_jobs), use)
+
+    def use_pretrained(self, on: bool) -> None:
+        """The setting changes only once the network is at hand."""
+
+        def use(_: Any = None) -> None:
+            self._bench.project.pretrained = on
+
+        if on:
+            self._later("Loading the pretrained network", lambda: load_pretrained, use)
+        else:
+            with self._bench.action():
+                use()
 
     def propose_strokes(self, n_clusters: int | str) -> None:
         bench, project = self._bench, self._bench.project

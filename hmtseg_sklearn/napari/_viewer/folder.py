@@ -21,8 +21,9 @@ class FolderRun(QObject):
         super().__init__()
         self._bench, self._cancelled, self._task = bench, Event(), Task()
         self.is_running = False
+        self._warnings: dict[type[Warning], dict[str, None]] = {}  # each kind's, once and in order
         self._task.ended.connect(self._on_ended)
-        self._task.warned.connect(bench.complain)
+        self._task.warned.connect(self._on_warned)
         bench.closing.connect(self.cancel)
 
     def start(
@@ -50,12 +51,17 @@ class FolderRun(QObject):
 
         with bench.action():
             self._cancelled.clear()
+            self._warnings.clear()
             self.is_running = True
             self.progressed.emit(0.0)
             bench.when_current(begin)
 
     def cancel(self) -> None:
         self._cancelled.set()
+
+    def _on_warned(self, message: str, category: type[Warning]) -> None:
+        self._warnings.setdefault(category, {})[message] = None
+        self._bench.complain(message)
 
     def _on_ended(self, output: Any, report: io.Report | None, problem: str) -> None:
         self.is_running = False
@@ -69,4 +75,6 @@ class FolderRun(QObject):
         if report.failed:
             first = describe(next(iter(report.failed.values())))
             text += f" {len(report.failed)} failed. The first: {first}"
-        self._bench.say(text, is_problem=bool(report.failed))
+        for first, *others in self._warnings.values():
+            text += f"\n\n{first}" + f" {len(others)} more warning(s) like this." * bool(others)
+        self._bench.say(text, is_problem=bool(report.failed or self._warnings))

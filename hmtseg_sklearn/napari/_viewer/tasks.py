@@ -7,21 +7,37 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 from superqt.utils import create_worker
 
-from ...exceptions import LowRecallWarning
+from ...exceptions import LowRecallWarning, UnusedEvidenceWarning
 from ...messages import naming
 
+ADVANCED = "Advanced"
+ADAPT: dict[bool | str, str] = {
+    "auto": "Allow for noise and sharpness",
+    True: "Correct exposure too",
+    False: "Make no allowance",
+}
 # The library's messages name parameters, where the user of the viewer needs its controls.
 CONTROLS = {
+    **{f"adapt={value!r}": f'"{title}" under {ADVANCED}' for value, title in ADAPT.items()},
+    "pixel_size": "scale and unit to the layer, or --pixel-size to the command",
     "overwrite=True": '"Replace existing files"',
     "check_range=False": "check_range=False in Python, or --no-range-check in the command",
     "axes": "the command --axes",
     "image.pixels": "--as-is to the command",
 }
+# The workbench tells these itself, since it knows the classes' names and what the user ticked.
+_RETOLD = (LowRecallWarning, UnusedEvidenceWarning)
+_DEEP = ("huggingface_hub", "torch", "transformers")
 
 
 def describe(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name in ("pyogrio", "shapely"):
         return 'Shapes need the geo extra: in the hmtseg-sklearn folder, run pip install ".[geo]".'
+    if isinstance(error, ModuleNotFoundError) and error.name in _DEEP:
+        return (
+            "Pretrained features need the deep extra: in the hmtseg-sklearn folder, run "
+            'pip install ".[deep]".'
+        )
     if isinstance(error, MemoryError):
         return "There is not enough memory for this. Close some images, or crop them."
     if isinstance(error, ValueError | OSError):
@@ -41,7 +57,7 @@ def _attempt(work: Callable[[], Any]) -> tuple[Any, str]:
 class Task(QObject):
     """Runs one function at a time. ``title`` says what it is doing, and is empty between."""
 
-    warned = Signal(str)
+    warned = Signal(str, object)  # the message, and its category
     ended = Signal(object, object, str)  # the callback, the outcome, and the problem if it failed
 
     def __init__(self) -> None:
@@ -60,6 +76,5 @@ class Task(QObject):
 
     def _warn(self, warning: tuple[Any, ...]) -> None:
         message, category, *_ = warning
-        # Low recall is told by the workbench, which knows the classes' names.
-        if issubclass(category, UserWarning) and category is not LowRecallWarning:
-            self.warned.emit(str(message))
+        if issubclass(category, UserWarning) and category not in _RETOLD:
+            self.warned.emit(str(message), category)

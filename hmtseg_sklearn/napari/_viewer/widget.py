@@ -1,9 +1,11 @@
 """The panel. It holds no state of the work, so it can be closed and opened again."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtGui import QActionGroup
 from qtpy.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -24,6 +26,7 @@ from . import dialogs
 from .class_table import ClassTable
 from .overlays import STROKES
 from .plugin import plugin_of
+from .tasks import ADAPT, ADVANCED
 
 AXES = {"Z": "Slices of a volume", "T": "Separate images", "C": "Channels"}
 OUTPUTS = ("shares", "objects", "overlays", "probabilities", "novelty", "polygons")
@@ -148,7 +151,25 @@ class PaintWidget(QWidget):
         self.keep.toggled.connect(self._on_keep)
         self._row(self.live, self.keep)
         tip = "Go to where the model is least sure. Click again for the next place"
-        self._row(self._button("Where to paint next", tip, self.commands.go_to_next_place))
+        advise = self._button("Where to paint next", tip, self.commands.go_to_next_place)
+        self._row(advise, self._advanced_button())
+
+    def _advanced_button(self) -> QPushButton:
+        entries = {title: partial(self._on_adapt, value) for value, title in ADAPT.items()}
+        button = self._button(ADVANCED, "Images that differ, and pretrained features", entries)
+        menu, choices = button.menu(), QActionGroup(button)
+        self.adapt = dict(zip(ADAPT, menu.actions(), strict=True))
+        for action in self.adapt.values():
+            action.setCheckable(True)
+            choices.addAction(action)
+        self.adapt[True].setToolTip("Only if a brighter image never means a brighter specimen")
+        menu.addSeparator()
+        self.pretrained = menu.addAction("Use pretrained features")
+        self.pretrained.setCheckable(True)
+        self.pretrained.setToolTip("Often more accurate, and far slower. It downloads a network")
+        self.pretrained.triggered.connect(self.commands.use_pretrained)
+        menu.setToolTipsVisible(True)
+        return button
 
     def _add_files(self) -> None:
         ask, do, ask_with = self._ask, self.commands, self._with
@@ -223,6 +244,8 @@ class PaintWidget(QWidget):
         ]:
             with QSignalBlocker(box):
                 box.setChecked(on)
+        self.adapt[project.adapt_value].setChecked(True)
+        self.pretrained.setChecked(project.pretrained)
 
         self._save.setText("Save strokes…" + " •" * project.unsaved)
         self._save_model.setEnabled(model is not None)
@@ -306,6 +329,10 @@ class PaintWidget(QWidget):
     def _on_automatic(self, on: bool) -> None:
         with self.bench.action() as project:
             project.smoothness = "auto" if on else project.smoothness_value
+
+    def _on_adapt(self, adapt: bool | str) -> None:
+        with self.bench.action() as project:
+            project.choose_adapt(adapt)
 
     def _on_live(self, on: bool) -> None:
         with self.bench.action():

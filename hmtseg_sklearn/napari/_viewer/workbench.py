@@ -87,7 +87,7 @@ class Workbench(QObject):
             timer.timeout.connect(self.refresh)
         for task in (self.task, self._slow_task):
             task.ended.connect(self._on_ended)
-            task.warned.connect(self.complain)
+            task.warned.connect(self._on_warned)
         self._troubled.connect(self.complain)
         QCoreApplication.instance().aboutToQuit.connect(self.close)
         camera, layers = viewer.scene.camera.events, viewer.layers.events
@@ -301,6 +301,9 @@ class Workbench(QObject):
     def _forget_result(self) -> None:
         self._asked = self._drafted = self.result = None
 
+    def _on_warned(self, message: str, _: type[Warning]) -> None:
+        self.complain(message)
+
     def _on_ended(self, then: Any, outcome: Any, problem: str) -> None:
         if self._closed:
             return
@@ -316,6 +319,8 @@ class Workbench(QObject):
             return
         self.project.learned(lesson, model)
         self.failure = "" if model else self.message
+        if model and lesson.pretrained and not model.segmenter.evidence_weights_["classifier"]:
+            self.say("The pretrained features did not help on these strokes, so they are not used.")
         for number, recall in model.recall.items() if model else ():
             if recall < LOW_RECALL and (each := self.project.painting.classes.get(number)):
                 self.complain(
