@@ -1,5 +1,6 @@
 """``hmtseg score``."""
 
+import warnings
 from argparse import Namespace
 from itertools import chain
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import io, metrics
-from .._validation.wrappers import split_model
+from ..exceptions import PixelSizeWarning
 from .console import for_each, in_terms_of, percent, print_table
 from .inputs import by_frame, find_labels, for_model, load_model, reading
 
@@ -21,8 +22,6 @@ def run(args: Namespace) -> int:
             f"--tolerance must be from 0 to the limit of {MAX_TOLERANCE}; got {args.tolerance}."
         )
     model = load_model(args)
-    if args.as_is:  # so that it does not warn of images that have no pixel size
-        split_model(model)[1].pixel_size_ = None
     form, sources = io.LabelFormat.of(model), find_labels(args)
     numbers = dict(zip(form.titles, form.numbers, strict=True))
     if not args.masks and (unknown := sorted(set(sources.values()) - set(numbers))):
@@ -34,7 +33,9 @@ def run(args: Namespace) -> int:
     def segment(path: Path) -> None:
         image, labels = io.read_image(path, model=model, **reading(args)), []
         for name, frame in zip(image.frame_names(), image.frames(), strict=True):
-            with in_terms_of([name]):
+            with in_terms_of([name]), warnings.catch_warnings():
+                if args.as_is:
+                    warnings.simplefilter("ignore", PixelSizeWarning)
                 labels.append(form.as_numbers(model.predict([for_model(frame, args)])[0]))
         if args.masks:
             masks.add(sources[path], image)

@@ -149,17 +149,14 @@ def test_a_series_widens_the_tables_of_an_earlier_run(run, scene):
         assert found == {("a.png", ""), ("lapse.tif", "0"), ("lapse.tif", "1")}
 
 
-def test_the_ranking_takes_further_columns_and_keeps_older_rows(run, monkeypatch):
+def test_the_ranking_gains_columns_and_keeps_older_rows(run):
     Path("out").mkdir()
     Path("out/images.csv").write_text("image,novelty\r\nold.png,0.999999\r\n", "utf-8-sig")
-    monkeypatch.setitem(_outputs.FRAME_COLUMNS, "again", "image_novelty")
     run("a.png")
-    monkeypatch.delitem(_outputs.FRAME_COLUMNS, "again")
-    run("b.png")
     rows = {row["image"]: row for row in read_table("out/images.csv")}
     assert next(iter(rows)) == "old.png"
-    assert (rows["old.png"]["again"], rows["b.png"]["again"]) == ("", "")
-    assert float(rows["a.png"]["again"]) == pytest.approx(float(rows["a.png"]["novelty"]), abs=1e-6)
+    assert rows["old.png"]["exposure_gain"] == ""
+    assert float(rows["a.png"]["exposure_gain"]) == pytest.approx(1, abs=0.1)
 
 
 class Ranking(batch.Job):

@@ -159,11 +159,10 @@ def test_info_shows_what_a_model_has_and_a_model_holds_no_file_names(hmtseg, sce
 
 def test_info_shows_weights_and_held_back_recall(hmtseg, scene, monkeypatch):
     model = joblib.load(scene.model)
-    vars(model).update(
-        evidence_weights_={"hmt": 0.25}, validation_recall_=np.array([0.5, np.nan, 1])
-    )
+    model.validation_recall_ = np.array([0.5, np.nan, 1])
     monkeypatch.setattr(io, "load_model", lambda _: model)
     lines = hmtseg("info", scene.model).splitlines()
     assert lines[0].endswith("held-back recall")
     assert [line.split()[-1] for line in lines[1:4]] == ["50.00%", "undefined", "100.00%"]
-    assert "Weights: hmt=0.25" in lines
+    weights = ", ".join(f"{name}={x:g}" for name, x in model.evidence_weights_.items())
+    assert f"Weights: {weights}" in lines

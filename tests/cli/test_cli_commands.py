@@ -94,7 +94,7 @@ def test_tuning_prints_each_loss_and_leaves_what_is_given(hmtseg):
     assert joblib.load("model").coarse_scale == 3
 
 
-@pytest.mark.parametrize(("gains", "scale"), [([0.9, -0.1, 0.9], 2), ([0.2, 0.1, 0.2], 4)])
+@pytest.mark.parametrize(("gains", "scale"), [([0.9, -0.1, 0.9], "auto"), ([0.2, 0.1, 0.2], 4)])
 def test_tuning_holds_back_strokes_and_needs_a_clear_gain(hmtseg, scene, monkeypatch, gains, scale):
     strokes = np.zeros_like(scene.truth)
     for row in (5, 45, 85):

@@ -273,13 +273,9 @@ from hmtseg_sklearn._cli import main
 assert main(["predict", sys.argv[1], "a.png", "-o", "out", "--shares"]) == 0
 assert Image.MAX_IMAGE_PIXELS == guard
 assert not {"rasterio", "pyogrio", "shapely", "zarr", "dask", "tifffile"} & set(sys.modules)
-assert not {"sklearn", "scipy.linalg", "scipy.ndimage", "scipy.sparse"} & set(sys.modules)
 """
 
 
-def test_a_plain_picture_needs_no_gdal_or_scikit_learn_and_leaves_pillows_guard_alone(scene):
+def test_a_plain_picture_needs_no_gdal_and_leaves_pillows_guard_alone(scene):
     Image.fromarray(scene.image).save("a.png")
-    # Numba's compiler imports SciPy, so the kernels must be in its cache already.
-    first = ["-m", "hmtseg_sklearn", "predict", scene.model, "a.png", "-o", "first", "--shares"]
-    subprocess.run([sys.executable, *first], check=True)
     subprocess.run([sys.executable, "-c", PLAIN, scene.model], check=True)

@@ -39,8 +39,10 @@ def test_fit_prints_each_recall_and_takes_decoding_options(hmtseg, scene):
     model = joblib.load("model")
     assert (model.smoothness_, model.adapt) == (0.5, False)
     assert model.class_weight == {1: 2, 2: 1, 3: 0.5}
-    rows = [line.split() for line in out.partition("own labels\n")[2].splitlines()[:3]]
-    assert rows == [[str(n), f"{x:.2%}"] for n, x in enumerate(model.training_recall_, 1)]
+    rows = [line.split() for line in out.partition("held back\n")[2].splitlines()[:3]]
+    recalls = zip(model.training_recall_, model.validation_recall_, strict=True)
+    assert rows == [[str(n), f"{x:.2%}", f"{y:.2%}"] for n, (x, y) in enumerate(recalls, 1)]
+    assert "pixels" in out.partition("Evidence: ")[2].splitlines()[0]
 
 
 def test_a_class_that_is_mostly_wrong_is_named_on_one_line(scene, capsys):

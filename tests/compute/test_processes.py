@@ -78,8 +78,8 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
 
 def test_the_kernels_on_a_processor_with_narrow_vectors(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    tests = Path(__file__).parent
-    files = [tests / "test_quadtree.py", tests / "test_refinement.py"]
+    tests = Path(__file__).parents[1]
+    files = [tests / "hmt/test_quadtree.py", tests / "segment/decode/test_refinement.py"]
     command = [sys.executable, "-m", "pytest", "-q", "-k", "emissions or squares or trws", *files]
     subprocess.run(command, env=environment, check=True)
 

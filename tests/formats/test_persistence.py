@@ -79,7 +79,7 @@ ALTERED = [
     ("potts", "ends_at_holes", False, "2, tiles and holes"),
     ("pixel network", "context_floor", 0.05, "2, learned in colour"),
     ("pixel network", "cap", 2.0, "2, learned in colour"),
-    ("filters", "faint", 0.01, "2, learned in colour"),
+    ("filters", "epsilon", 0.01, "2, learned in colour"),
     ("exposure", "prior", 0.1, "2, brighter and noisier"),
     ("variants", "threshold", 5.0, "2, softer"),
     ("variants", "softening", np.array([1, 5, 1]), "2, sharper"),
@@ -197,12 +197,15 @@ def test_pyramids_and_users_subclasses_are_pickled_and_copied():
         assert duplicate(Subclass(7)).extra == 7
 
 
-@pytest.mark.parametrize("name", hmtseg_sklearn.__all__)
+PUBLIC_CLASSES = [name for name in hmtseg_sklearn.__all__ if name[0].isupper()]
+
+
+@pytest.mark.parametrize("name", PUBLIC_CLASSES)
 def test_the_source_of_a_public_class_can_be_shown(name):
     assert inspect.getsource(getattr(hmtseg_sklearn, name)).startswith(f"class {name}")
 
 
-@pytest.mark.parametrize("name", sorted(set(hmtseg_sklearn.__all__) - {"Pyramid"}))
+@pytest.mark.parametrize("name", sorted(set(PUBLIC_CLASSES) - {"Pyramid"}))
 def test_a_newer_format_is_refused(name, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(_persistence, "FORMAT_VERSION", _persistence.FORMAT_VERSION + 1)

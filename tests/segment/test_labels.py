@@ -2,18 +2,18 @@
 
 import numpy as np
 import pytest
-from hmtseg_sklearn._segment.train import windows
-from hmtseg_sklearn._segment.train.shares import estimate_shares
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from skimage import data
 
-from benchmarks.readme_picture import draw_strokes
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import metrics
 from hmtseg_sklearn._grid.strokes import deal_labels
+from hmtseg_sklearn._segment.data import windows
+from hmtseg_sklearn._segment.shares import estimate_shares
 from hmtseg_sklearn.datasets import load_sample_mosaic, make_scribbles
 from hmtseg_sklearn.exceptions import BackgroundWarning, LowRecallWarning
+from tests.colon import draw_strokes
 from tests.textures import PATCHES, accuracy, halves, mesh, paint, scribble, stripes
 
 IMAGE, TRUTH = halves()

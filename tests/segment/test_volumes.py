@@ -177,7 +177,10 @@ def test_mistakes_of_axes_are_named(model):
 def test_solid_features_equal_numpys_eigenvalues():
     planes = np.random.default_rng(0).normal(size=(3, 1, 9, 21)).astype("f4")
     slices = [reduce(plane)[0] for plane in planes]
-    found, cube = solid_features(*slices, scale=1, faint=0.3), np.concatenate(slices).astype(float)
+    found, cube = (
+        solid_features(*slices, scale=1, epsilon=0.3),
+        np.concatenate(slices).astype(float),
+    )
     slopes = np.gradient(cube)
     hessian = np.array([np.gradient(slope) for slope in slopes])
     for axis in range(3):

@@ -5,12 +5,12 @@ import pickle
 
 import numpy as np
 import pytest
-from hmtseg_sklearn._segment.train import warm
-from hmtseg_sklearn._segment.train.changes import Labels, digest
 from numpy.testing import assert_array_equal
 from skimage import data
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
+from hmtseg_sklearn._segment import fit
+from hmtseg_sklearn._segment.data.changes import Labels, digest
 from hmtseg_sklearn.datasets import make_scribbles
 from tests.textures import mesh
 
@@ -26,8 +26,8 @@ def first():
 
 @pytest.fixture
 def full_fits(monkeypatch):
-    calls, fit_model = [], warm.fit_model
-    monkeypatch.setattr(warm, "fit_model", lambda *x: calls.append(x) or fit_model(*x))
+    calls, validation = [], fit.Validation  # only a full fit validates
+    monkeypatch.setattr(fit, "Validation", lambda *x: calls.append(x) or validation(*x))
     return calls
 
 

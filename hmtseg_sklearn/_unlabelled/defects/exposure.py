@@ -33,6 +33,11 @@ class Correction(NamedTuple):
     def is_identity(self) -> bool:
         return self.curve is None and self.gains is None
 
+    def shift(self, cells: np.ndarray) -> float:
+        """How far it moves the cells' values, on average."""
+        moved = cells if self.curve is None else self.curve(cells)
+        return float(np.nanmean(np.abs(moved * (1 if self.gains is None else self.gains) - cells)))
+
     def channels(self, channels: Channels) -> Channels:
         """Those that apply the gains too."""
         if self.gains is None:
@@ -133,15 +138,22 @@ class CellMixture(NamedTuple):
         if proposal.is_identity or not shared_only:
             return proposal
         before = self.misfits(cells, Correction(), channels)
-        limits = np.maximum(self.harm * before, self.inlier_limit)
-        harmed = self.misfits(cells, proposal, channels) > limits
-        if harmed.mean() <= self.max_harmed:
-            return proposal
-        # It followed a large stain. The cells that it harmed are the clean ones: go by those.
-        smaller = self.propose(cells[harmed], exposure, channels)
-        again = self.misfits(cells, smaller, channels)
-        helps = np.median(before[harmed]) > self.least_improvement * np.median(again[harmed])
-        return smaller if helps and np.mean(again > limits) <= self.max_harmed else Correction()
+
+        def helped(correction: Correction) -> np.ndarray:
+            limits = np.maximum(before / self.least_improvement, self.inlier_limit)
+            return self.misfits(cells, correction, channels) <= limits
+
+        def harms(correction: Correction) -> bool:
+            limits = np.maximum(self.harm * before, self.inlier_limit)
+            return np.mean(self.misfits(cells, correction, channels) > limits) > self.max_harmed
+
+        # It may have followed a large stain, and then the cells that it left out are the clean
+        # ones. Of the two lights, the one nearer to the good images' is taken for the true one.
+        left_out = ~helped(proposal)
+        other = self.propose(cells[left_out], exposure, channels)
+        if not other.is_identity and helped(other)[left_out].mean() > 0.5:
+            proposal = min(proposal, other, key=lambda x: x.shift(cells))
+        return Correction() if harms(proposal) else proposal
 
 
 def fit_cell_mixture(

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from hmtseg_sklearn._segment.evidence.pixel_network import PyramidPerceptron, evaluate
-from hmtseg_sklearn._segment.train import descent
 from numpy.testing import assert_allclose
 from scipy import ndimage
 from scipy.special import log_softmax, softmax
 
 from hmtseg_sklearn._compute.lanes import aligned
 from hmtseg_sklearn._features.pyramid import FeaturePyramid, Filters
+from hmtseg_sklearn._segment.evidence.pixels import descent
+from hmtseg_sklearn._segment.evidence.pixels.perceptron import PyramidPerceptron, evaluate
 
-FILTERS = Filters(limit=5.0, faint=0.2, n_levels=6)
+FILTERS = Filters(limit=5.0, epsilon=0.2, n_levels=6)
 
 
 def blurred(maps):
@@ -99,14 +99,9 @@ def test_the_sums_by_level_equal_a_perceptron_on_interpolated_features(shape, fi
     stack = levels[-1]
     for level in levels[-2::-1]:
         stack = np.concatenate([level, doubled(stack, level.shape[1:])])
-    shifts = rng.normal(size=9)
-    scores = (
-        np.maximum(np.maximum(stack.T @ np.vstack(first) + b, 0) @ w + c, 0) @ v + d + shifts
-    ).T
+    scores = (np.maximum(np.maximum(stack.T @ np.vstack(first) + b, 0) @ w + c, 0) @ v + d).T
     pyramid = FeaturePyramid(planes, FILTERS)
-    found = evaluate(
-        PyramidPerceptron(first, b, w, c, v, d), pyramid, pyramid.coarser, shifts, 6, 2
-    )
+    found = evaluate(PyramidPerceptron(first, b, w, c, v, d), pyramid, pyramid.coarser, 6, 2)
     assert_allclose(found, np.minimum(scores.max(axis=0) - scores, 6), atol=2e-3)
 
 
