@@ -6,6 +6,7 @@ from argparse import Action, ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
+from .measuring_arguments import add_sampling
 from .unlabelled_arguments import add_unlabelled
 
 PICKLE_WARNING = (
@@ -300,6 +301,10 @@ def _add_predict(commands: Any) -> None:
         metavar="PIXELS",
         help="leave objects of fewer pixels out of --objects and --polygons",
     )
+    _add_unit(parser)
+
+
+def _add_unit(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--unit",
         type=_unit,
@@ -392,6 +397,7 @@ def make_parser() -> ArgumentParser:
         _add_contours,
     ):
         add(commands)
+    add_sampling(commands, _add_command, _add_output, _add_unit)
     add_unlabelled(commands, _add_command, _add_images, _add_folder)
     for command in commands.choices.values():
         command.add_argument(

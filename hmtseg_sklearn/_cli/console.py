@@ -25,9 +25,11 @@ FLAGS = {
     "adapt=False": "--no-adapt",
     "axes": "--axes",
     "class_field": "--class-field",
+    "confidence": "--confidence",
     "image.pixels": "--as-is",
     "masks": "--masks",
     "min_size": "--min-size",
+    "n_points": "--n-points",
     "ndim": "--ndim",
     "overwrite=True": "--overwrite",
     "part": "--part",
@@ -35,6 +37,7 @@ FLAGS = {
     "recursive=True": "--recursive",
     "slice_step": "--slice-step",
     "unit": "--unit",
+    "width": "--width",
 }
 
 

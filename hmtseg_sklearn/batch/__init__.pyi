@@ -9,6 +9,8 @@ from ._job import SummaryOutput as SummaryOutput
 from ._job import TableOutput as TableOutput
 from ._outputs import labels_output as labels_output
 from ._runner import run as run
+from ._sampling import estimate_files as estimate_files
+from ._sampling import sample_files as sample_files
 from ._segmenting import segment_files as segment_files
 from ._unlabelled import cluster_files as cluster_files
 from ._unlabelled import inspect_files as inspect_files

@@ -1,7 +1,18 @@
 """Areas, counts and sizes from label maps, in the units of their images."""
 
+from ._areas import estimate_areas
 from ._classes import class_table
 from ._objects import Objects, check_object_limit, find_objects, object_table
+from ._points import sample_points
 from ._scale import UNITS
 
-__all__ = ["UNITS", "Objects", "check_object_limit", "class_table", "find_objects", "object_table"]
+__all__ = [
+    "UNITS",
+    "Objects",
+    "check_object_limit",
+    "class_table",
+    "estimate_areas",
+    "find_objects",
+    "object_table",
+    "sample_points",
+]

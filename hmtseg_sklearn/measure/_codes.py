@@ -36,12 +36,30 @@ def check_labels(labels: Any, like: Any, series: bool = False) -> Any:
     return labels
 
 
+def check_batch(maps: Any, like: Any) -> list[tuple[Any, Any]]:
+    """Each map or volume of a batch, with its image or None. A lone 2-D map is a batch of one."""
+    if len(getattr(maps, "shape", ())) == 2:
+        maps = [maps]
+    if isinstance(maps, str) or not hasattr(maps, "__len__") or not len(maps):
+        raise ValueError("maps must be a list of label maps or volumes, as predict gives it.")
+    if like is None:
+        like = [None] * len(maps)
+    elif isinstance(like, FromFile) or getattr(like, "shape", None) == np.shape(maps[0]):
+        like = [like]
+    if len(like) != len(maps):
+        raise ValueError(f"like must hold an image for each of the {len(maps)} map(s).")
+    pairs = [(check_labels(labels, image), image) for labels, image in zip(maps, like, strict=True)]
+    if len({len(labels.shape) for labels, _ in pairs}) > 1:
+        raise ValueError("The maps mix images and volumes. Measure each kind by itself.")
+    return pairs
+
+
 def parts(shape: tuple[int, ...]) -> list[Any]:
     """Windows that cover a map or a volume once, so that work on it needs little memory."""
     if len(shape) == 2:
         return blocks(shape)
     depth, side = SLAB
-    slabs = [slice(top, top + depth) for top in range(0, shape[0], depth)]
+    slabs = [slice(top, min(top + depth, shape[0])) for top in range(0, shape[0], depth)]
     return [(slab, *window) for slab in slabs for window in blocks(shape[1:], side)]
 
 

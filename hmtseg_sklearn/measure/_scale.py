@@ -41,13 +41,20 @@ class Scale(NamedTuple):
         between = places * ((n_nodes - 1) / max(self.shape[axis] - 1, 1))
         return (1 - np.abs(between[:, None] - np.arange(n_nodes))).clip(0)
 
-    def areas(self, codes: np.ndarray, counts: np.ndarray, window: Window) -> np.ndarray:
-        """The area or volume of each code in a window, given its count, by the unit of length."""
+    def pixel_areas(self, window: Window) -> Any:
+        """The area or volume of each pixel in a window; one number, if they are all alike."""
         nodes = np.sqrt(np.linalg.det(self.metrics).clip(0))
         if nodes.size == 1:
-            return counts * (nodes.item() * self.thickness)
+            return nodes.item() * self.thickness
         down, across = (self._weights(axis, np.r_[part]) for axis, part in enumerate(window))
-        return np.bincount(codes.ravel(), (down @ nodes @ across.T).ravel(), len(counts))
+        return down @ nodes @ across.T
+
+    def areas(self, codes: np.ndarray, counts: np.ndarray, window: Window) -> np.ndarray:
+        """The area or volume of each code in a window, given its count, by the unit of length."""
+        each = self.pixel_areas(window)
+        if np.isscalar(each):
+            return counts * each
+        return np.bincount(codes.ravel(), each.ravel(), len(counts))
 
     def frames(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Matrices from steps (across, down) to lengths (along the rows, at right angles)."""
