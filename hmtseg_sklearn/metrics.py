@@ -20,6 +20,8 @@ from ._matching import matched_error
 from ._validation.parameters import check_number
 from ._validation.targets import MAX_CLASSES, Targets, check_same_kind, check_targets
 from ._validation.wrappers import split_model
+from .measure._comparing import compare
+from .measure._finding import Rules
 
 __all__ = [
     "boundary_f1",
@@ -36,6 +38,7 @@ __all__ = [
     "matched_error",
     "mean_iou",
     "mean_iou_scorer",
+    "measurement_errors",
     "neg_calibration_error_scorer",
     "neg_log_loss_scorer",
     "pixel_accuracy",
@@ -153,6 +156,40 @@ def mean_iou(y_true: Any, y_pred: Any, *, ignore_label: Any = "auto") -> float:
     0.625
     """
     return float(np.mean([*iou_by_class(y_true, y_pred, ignore_label=ignore_label).values()]))
+
+
+def measurement_errors(
+    y_true: Any, y_pred: Any, *, ignore_label: Any = "auto", **options: Any
+) -> dict[str, np.ndarray]:
+    """How far each class's area, count of objects and median size are from the true ones.
+
+    Counts and sizes need dense masks, since an object ends where the labels do.
+
+    Parameters
+    ----------
+    y_true, y_pred, ignore_label
+        As in `confusion_matrix`.
+    **options
+        ``classes``, ``min_size``, ``connectivity``, ``split`` and ``fill_holes``, as in
+        `measure.object_table`. Only ``y_pred`` is sifted, split and filled, and "auto" is one size
+        for all of it.
+
+    Returns
+    -------
+    dict of ndarray
+        ``class``; ``true_area``, ``area`` and ``area_error``; the same for ``count``;
+        ``true_median_size``, ``median_size`` and ``size_error``; and ``object_f1``, for which
+        objects match if their intersection is over half their union. Areas and sizes are in pixels,
+        and errors are relative: 0.25 is a quarter too much.
+
+    Examples
+    --------
+    >>> table = measurement_errors([[1, 1, 0, 0, 0]], [[1, 1, 0, 0, 1]], classes=[1])
+    >>> table["area_error"].tolist(), table["count_error"].tolist()
+    ([0.5], [1.0])
+    """
+    classes, pairs = _encode(y_true, y_pred, ignore_label)
+    return compare(pairs, classes.tolist(), Rules(**options))
 
 
 def _boundaries(codes: np.ndarray, counted: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from argparse import Action, ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
-from .measuring_arguments import add_sampling
+from .measuring_arguments import add_object_rules, add_sampling
 from .unlabelled_arguments import add_unlabelled
 
 PICKLE_WARNING = (
@@ -19,7 +19,9 @@ OUTPUTS = {
     "probabilities": "probabilities/NAME.tif: a float band for each class",
     "novelty": "novelty/NAME.tif: how unlike every class each place is, from 0 to 1",
     "shares": "shares.csv: each class's share and area in each image",
-    "objects": "objects.csv: each connected region's size, place and shape",
+    "objects": "objects.csv, with each object's size, place, shape and brightness; and "
+    "object_summary.csv, with each class's count and sizes in each image",
+    "numbers": "numbers/NAME.ome.tif: each pixel's object, for CellProfiler or a tracker",
     "polygons": "polygons/NAME.gpkg, or NAME.geojson for QuPath if the image is not on a map",
 }
 _NUMBER = r"\d*\.?\d+(?:e-?\d+)?"
@@ -294,13 +296,7 @@ def _add_predict(commands: Any) -> None:
     )
     for name, text in OUTPUTS.items():
         parser.add_argument(f"--{name}", action="store_true", help=f"also write {text}")
-    parser.add_argument(
-        "--min-size",
-        type=int,
-        default=1,
-        metavar="PIXELS",
-        help="leave objects of fewer pixels out of --objects and --polygons",
-    )
+    add_object_rules(parser, "--objects and --numbers, while --polygons has all")
     _add_unit(parser)
 
 
@@ -319,8 +315,8 @@ def _add_score(commands: Any) -> None:
         "score",
         "compare a model's labels with true ones",
         "It prints Pa (pixels right), Pb (predicted boundaries that are true), Pc (true boundaries "
-        "found) and each class's intersection over union. Without --masks, each subfolder of "
-        "IMAGES is a class.",
+        "found) and each class's intersection over union; and from dense masks, the errors in its "
+        "area, count and median size. Without --masks, each subfolder of IMAGES is a class.",
     )
     _add_model_and_images(parser)
     _add_masks(parser, "default: as when the model was fitted")
@@ -331,6 +327,7 @@ def _add_score(commands: Any) -> None:
         metavar="PIXELS",
         help="the distance within which boundaries coincide (default: 0)",
     )
+    add_object_rules(parser, "the predicted counts and sizes")
 
 
 def _add_info(commands: Any) -> None:

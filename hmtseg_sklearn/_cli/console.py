@@ -19,6 +19,7 @@ FLAGS = {
     "ignore_label": "--ignore-label",
     "check_range=False": "--no-range-check",
     "coarse_scale": "--coarse-scale",
+    "classes": "--classes",
     "class_weight": "--class-weight",
     "smoothness": "--smoothness",
     "adapt=True": "--adapt",
@@ -26,6 +27,7 @@ FLAGS = {
     "axes": "--axes",
     "class_field": "--class-field",
     "confidence": "--confidence",
+    "fill_holes": "--fill-holes",
     "image.pixels": "--as-is",
     "masks": "--masks",
     "min_size": "--min-size",
@@ -36,6 +38,7 @@ FLAGS = {
     "pixel_size": "--pixel-size",
     "recursive=True": "--recursive",
     "slice_step": "--slice-step",
+    "split=True": "--split",
     "unit": "--unit",
     "width": "--width",
 }

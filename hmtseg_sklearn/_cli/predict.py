@@ -4,8 +4,9 @@ from argparse import Namespace
 
 from .. import batch, io
 from .arguments import OUTPUTS
-from .console import print_table
+from .console import print_table, printable
 from .inputs import load_model, refuse_ignore_label
+from .measuring_arguments import object_rules
 from .running import run_options, summarise
 
 
@@ -22,15 +23,18 @@ def run(args: Namespace) -> int:
             masks=args.masks,
             class_field=args.class_field,
             ignore_label=args.ignore_label,
-            min_size=args.min_size,
+            all_polygons=args.min_size is None,
             unit=args.unit,
             as_is=args.as_is,
             separate=args.separate,
             model_file=args.model,
+            **object_rules(args),
             **options,
         )
     if done.written:
         print_table([("class", "value", "colour"), *io.LabelFormat.of(model).key()])
         if args.masks:
             print(f"Kept the known labels of {len(done.masks)} image(s)")
+    for name, size, n_specks in done.specks:
+        print(printable(f"Left out {n_specks:,} object(s) of class {name}, under {size:,} pixels"))
     return summarise(done, args)

@@ -12,8 +12,10 @@ from .. import io, metrics
 from ..exceptions import PixelSizeWarning
 from .console import for_each, in_terms_of, percent, print_table
 from .inputs import by_frame, find_labels, for_model, load_model, reading
+from .measuring_arguments import object_rules
 
 MAX_TOLERANCE = 10_000
+DENSE = 0.5  # masks that label fewer of the pixels are strokes, which show no areas or objects
 
 
 def run(args: Namespace) -> int:
@@ -26,6 +28,8 @@ def run(args: Namespace) -> int:
     numbers = dict(zip(form.titles, form.numbers, strict=True))
     if not args.masks and (unknown := sorted(set(sources.values()) - set(numbers))):
         raise ValueError(f"The folders {unknown} are not among the model's classes {[*numbers]}.")
+    rules = object_rules(args)
+    rules["classes"] = args.classes and [_number(name, form) for name in args.classes]
     masks = io.MaskSet(model, class_field=args.class_field, ignore_label=args.ignore_label)
     predictions: dict[Path, list[np.ndarray]] = {}  # of each frame
     axes: list[str] = []
@@ -52,8 +56,44 @@ def run(args: Namespace) -> int:
         truths, legend, ignore_label = [numbers[sources[x]] for x in predictions], form.legend, None
     print(f"Scored {len(predictions)} of {len(sources)} image(s)")
     y_true = [*chain(*map(by_frame, truths, axes, map(len, predictions.values())))]
-    print_scores(y_true, [*chain(*predictions.values())], legend, args.tolerance, ignore_label)
+    y_pred = [*chain(*predictions.values())]
+    print_scores(y_true, y_pred, legend, args.tolerance, ignore_label)
+    n_labelled = metrics.confusion_matrix(y_true, y_pred, ignore_label=ignore_label)[0].sum()
+    if args.masks and n_labelled >= DENSE * sum(map(np.ma.count, y_pred)):
+        errors = metrics.measurement_errors(y_true, y_pred, ignore_label=ignore_label, **rules)
+        _print_errors(errors, legend)
     return int(n_failed > 0)
+
+
+def _number(name: str, form: io.LabelFormat) -> int:
+    for names in form.titles, [*map(str, form.indices[:-1])]:
+        if name in names:
+            return form.numbers[names.index(name)]
+    raise ValueError(f"--classes names {name!r}, but the model's classes are {form.titles}.")
+
+
+def _print_errors(table: Any, legend: io.Legend) -> None:
+    def against_truth(name: str, error: str) -> list[str]:
+        rows = zip(table[name], table[f"true_{name}"], table[error], strict=True)
+        return [f"{_whole(own)} for {_whole(true)} ({_signed(x)})" for own, true, x in rows]
+
+    columns = {
+        "class": map(legend.describe, table["class"].tolist()),
+        "area in px": against_truth("area", "area_error"),
+        "objects": against_truth("count", "count_error"),
+        "median size in px": against_truth("median_size", "size_error"),
+        "F1 of objects": map(percent, table["object_f1"]),
+    }
+    print("\nPredicted, for what the masks have:")
+    print_table([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def _whole(value: float) -> str:
+    return f"{value:,.0f}" if value == value else "none"
+
+
+def _signed(error: float) -> str:
+    return f"{error:+.1%}" if error == error else "undefined"
 
 
 def print_scores(

@@ -121,6 +121,9 @@ class Report:
         What the folders held besides images, their sidecars and their masks.
     scenes : list of lists of Path
         The tiles that were taken as one image.
+    specks : list of tuples
+        For each class of which objects were left out of the table: its name, the least size in
+        pixels, and how many were smaller.
     """
 
     written: dict[Path, Path] = field(default_factory=dict)
@@ -131,6 +134,7 @@ class Report:
     up_to_date: dict[Path, Path] = field(default_factory=dict)
     passed_over: list[Path] = field(default_factory=list)
     scenes: list[list[Path]] = field(default_factory=list)
+    specks: list[tuple[str, int, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

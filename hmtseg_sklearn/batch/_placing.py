@@ -63,7 +63,9 @@ def _rows(output: TableOutput, image: str, result: Result) -> list[Table]:
         own = replace(frame, values=dict(frame.values)) if result.series else frame
         if (table := output.rows(own)) is not None:
             n_rows = len(next(iter(table.values())))
-            source = {"image": image} | ({"frame": number} if result.series else {})
+            source: Json = {"image": image} | ({"frame": number} if result.series else {})
+            if result.series and (seconds := result.image.extras.get("frame_step")):
+                source["time"] = number * float(seconds)
             parts.append({**{k: np.full(n_rows, x, object) for k, x in source.items()}, **table})
     return parts
 

@@ -1,32 +1,37 @@
 """The job of ``hmtseg predict``."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._validation.parameters import check_choice
+from .._validation.targets import is_auto
 from .._validation.wording import setting
 from .._validation.wrappers import apply_transformers, split_model
 from ..io._image import Image
 from ..io._legend import LabelFormat
-from ..io._reading import File
+from ..io._reading import File, Reading
 from ..io._writers import NOVELTY_BAND, class_bands
+from ..measure._finding import Rules
 from ._describing import describe_model
 from ._job import Frame, Job, Output, Report, Source, SummaryOutput
 from ._known import read_known
+from ._measuring import Measuring, frame_grid
 from ._outputs import (
     EXPOSURE_COLUMNS,
-    Measuring,
     bands_output,
     labels_output,
     overlays_output,
     ranking_output,
 )
 from ._runner import run
+from ._specks import Sifting
 
 MAPS = ("probabilities", "novelty")  # that are made on request
 
@@ -39,7 +44,12 @@ def segment_files(
     outputs: Sequence[Any] = (),
     class_field: str = "class",
     ignore_label: Any = "auto",
-    min_size: int = 1,
+    classes: Any = None,
+    min_size: Any = 1,
+    connectivity: int = 1,
+    split: bool = False,
+    fill_holes: Any = False,
+    all_polygons: bool = False,
     unit: str | None = None,
     as_is: bool = False,
     model_file: File | None = None,
@@ -57,14 +67,19 @@ def segment_files(
     images : path, or sequence of paths
         Files or folders.
     folder : path
-    outputs : sequence of {"overlays", "probabilities", "novelty", "polygons", "shares", "objects"}
-        What else to write: the first four in subfolders, and the others as CSV files. It may also
+    outputs : sequence of str
+        What else to write: "overlays", "probabilities", "novelty", "polygons" and "numbers" in
+        subfolders; and "shares" and "objects", with their summary, as CSV files. It may also
         hold a `batch.FileOutput`, `TableOutput` or `SummaryOutput`. A result has ``labels`` as the
         indices of its ``form``, and ``probabilities`` and ``novelty`` if an output needs them.
     class_field, ignore_label
         As in `MaskSet`, for ``masks``.
-    min_size, unit
-        As in `measure.object_table`.
+    classes, min_size, connectivity, split, fill_holes, unit
+        As in `measure.object_table`. Classes go by name or number. "auto" is one size for each
+        class, for all the images in ``folder``.
+    all_polygons : bool, default=False
+        Give the objects under ``min_size`` polygons too, numbered after those in the table. The
+        command's default is this, with ``min_size="auto"``.
     as_is : bool, default=False
         Do not match the images' channel names and pixel size to the model's.
     model_file : path, optional
@@ -78,16 +93,21 @@ def segment_files(
     -------
     Report
     """
-    measuring = Measuring(min_size, unit)
+    asked = [outputs] if isinstance(outputs, str) else list(outputs)
+    rules = Rules(min_size, connectivity, split, fill_holes, classes)
+    if not ("objects" in asked or "numbers" in asked or ("polygons" in asked and not all_polygons)):
+        rules = replace(rules, min_size=1)
+    form = LabelFormat.of(model)
+    measuring = Measuring(form, rules, unit, keep_specks=all_polygons and "polygons" in asked)
     named = [
         overlays_output(),
-        bands_output("probabilities", class_bands(LabelFormat.of(model))),
+        bands_output("probabilities", class_bands(form)),
         bands_output("novelty", NOVELTY_BAND),
         measuring.polygons(),
         measuring.shares(),
         measuring.objects(),
+        measuring.numbers(),
     ]
-    asked = [outputs] if isinstance(outputs, str) else list(outputs)
     own = [x for x in asked if isinstance(x, Output | SummaryOutput)]
     for name in (x for x in asked if x not in own):
         check_choice("Each of outputs", name, [x.name for x in named])
@@ -97,12 +117,19 @@ def segment_files(
             "Fit one with the default settings, or do without the maps of novelty."
         )
     job = Segmenting(model, model_file, as_is, class_field=class_field, ignore_label=ignore_label)
-    job.outputs = [labels_output(), *(x for x in named if x.name in asked), *own, ranking_output()]
-    return run(job, images, folder, keep=[*keep, *filter(None, [model_file])], **options)
+    chosen = [x for x in named if x.name in asked] + [measuring.summary()] * ("objects" in asked)
+    job.outputs = [labels_output(), *chosen, *own, ranking_output()]
+    if is_auto(rules.min_size):
+        overwrite, cancel = options.get("overwrite", False), options.get("cancel")
+        job.sifting = Sifting(measuring, Path(folder), overwrite, cancel)
+    report = run(job, images, folder, keep=[*keep, *filter(None, [model_file])], **options)
+    report.specks = [(*key, n_specks) for key, n_specks in measuring.n_left_out.items() if n_specks]
+    return report
 
 
 class Segmenting(Job):
     streams = True
+    n_channels: int
 
     def __init__(self, model: Any, file: File | None, as_is: bool, **mask_options: Any) -> None:
         self.model, self.file, self.as_is, self.mask_options = model, file, as_is, mask_options
@@ -112,6 +139,8 @@ class Segmenting(Job):
             self.segmenter.pixel_size_ = None
         self.form, self.n_channels = LabelFormat.of(model), self.segmenter.n_channels_
         self.n_uses = Counter[Path | None]()  # of each mask
+        self.sifting: Sifting | None = None
+        self.ready: dict[Any, dict[str, Any]] = {}  # results from sifting, by path and shape
 
     def check(self, source: Source) -> None:
         self.n_uses[source.mask] += 1
@@ -126,6 +155,22 @@ class Segmenting(Job):
                 f"its axes with {setting('axes')}; if not, fit a model with {setting('ndim', 2)}."
             )
 
+    def fit(self, sources: list[Source], reading: dict[str, Any]) -> None:
+        if self.sifting:
+            model = self.describe()["model"]["hash"]
+            self.sifting.settle(sources, Reading(**reading), self.n_channels, model, self._preview)
+
+    def _preview(self, source: Source, image: Image) -> dict[str, Any]:
+        """Segment an image before its turn, and keep the result if that is all that it needs."""
+        has_maps = any(isinstance(x, Output) and set(x.needs) & set(MAPS) for x in self.outputs)
+        is_whole = not source.streamed and frame_grid(source) == source.header.grid_shape
+        frame = Frame(image, False, None, set(), Path(), lambda _: None)
+        if is_whole and not (source.mask or has_maps):
+            self.ready[image.path, image.shape] = result = self.process(frame)
+            return result
+        with warnings.catch_warnings(action="ignore"):  # they come again in its turn
+            return self.process(frame)
+
     def describe(self) -> dict[str, Any]:
         options = {"as_is": self.as_is, **self.mask_options}
         return {
@@ -139,6 +184,8 @@ class Segmenting(Job):
         return read_known(self.model, source, is_shared, **self.mask_options)
 
     def process(self, frame: Frame) -> dict[str, Any]:
+        if ready := self.ready.pop((frame.image.path, frame.image.shape), None):
+            return ready
         maps = ["labels", *(name for name in MAPS if name in frame.needs)]
         image = frame.image.as_is() if self.as_is else frame.image
         # Indices stand in for labels, of which names take four bytes a letter and pixel.

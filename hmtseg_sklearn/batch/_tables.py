@@ -11,6 +11,7 @@ from typing import Any
 
 from ..io._tables import Table, cells, open_csv, write_rows
 
+ROWS_AT_ONCE = 10_000
 Row = dict[str, Any]
 
 
@@ -22,8 +23,14 @@ def as_read(name: str) -> str:
 def as_text(parts: Sequence[Table]) -> str:
     """One image's rows as CSV, under their header. A series has a part for each frame."""
     text = io.StringIO()
-    write_rows(text, parts)
+    write_rows(text, (rows for table in parts for rows in _in_batches(table)))
     return text.getvalue().encode(errors="backslashreplace").decode()
+
+
+def _in_batches(table: Table) -> Iterator[Table]:
+    """A cell takes far more memory as text than as a number."""
+    for start in range(0, max(len(table["image"]), 1), ROWS_AT_ONCE):
+        yield {name: column[start : start + ROWS_AT_ONCE] for name, column in table.items()}
 
 
 def images_in(path: Path, columns: Collection[str], rank: str | None) -> set[str] | None:

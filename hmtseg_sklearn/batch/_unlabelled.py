@@ -12,6 +12,7 @@ from scipy import ndimage
 from .. import measure
 from .._colors import backdrop
 from .._unlabelled.sampling import evenly_chosen
+from .._validation.parameters import check_number
 from .._validation.wording import naming
 from ..io._image import Image, check_flat
 from ..io._legend import LabelFormat, Legend
@@ -21,7 +22,8 @@ from ..io._reading import File, read_image, read_images
 from ..io._tables import Table
 from ._describing import hash_of, settings_of
 from ._job import FILE_ERRORS, FileOutput, Frame, Job, Report, Result, Source, TableOutput
-from ._outputs import Measuring, bands_output, labels_output, overlays_output
+from ._measuring import check_objects, check_unit
+from ._outputs import bands_output, labels_output, overlays_output
 from ._runner import run
 
 DEFECTS = LabelFormat([0, 1], Legend({0: (0, 0, 0), 1: (255, 40, 40)}, {0: "good", 1: "defect"}))
@@ -155,8 +157,10 @@ def inspect_files(
     """
 
     listing = {key: options[key] for key in ("part", "recursive") if key in options}
-    good, measuring = list_images(good, **listing), Measuring(min_size, unit)
-    job = Inspecting(detector, good, measuring, all_defects, as_is=as_is, min_size=min_size)
+    check_number("min_size", min_size, 0, 2**40, whole=True)
+    check_unit(unit)
+    good = list_images(good, **listing)
+    job = Inspecting(detector, good, unit, all_defects, as_is=as_is, min_size=min_size)
     defects: dict[Any, Table] = {}
     verdicts: dict[Any, dict[str, Any]] = {}
 
@@ -195,18 +199,18 @@ class Inspecting(_Unlabelled):
     command = "defects"
 
     def __init__(
-        self, detector: Any, good: list[Path], measuring: Measuring, lists_all: bool, **options: Any
+        self, detector: Any, good: list[Path], unit: str | None, lists_all: bool, **options: Any
     ) -> None:
         super().__init__(detector, **options)
-        self.good, self.measuring, self.lists_all = good, measuring, lists_all
+        self.good, self.unit, self.lists_all = good, unit, lists_all
         self.names: dict[Path, str] = {}
-        self.sifts = measuring.min_size > 1  # so that the mask too needs the objects
+        self.sifts = options["min_size"] > 1  # so that the mask too needs the objects
 
     def check(self, source: Source) -> None:
         super().check(source)
         self.names[source.path] = source.name
         if self.sifts:
-            self.measuring.check_objects(source)
+            check_objects(source, self.unit)
 
     def fit(self, sources: list[Source], reading: dict[str, Any]) -> None:
         self.fit_on(evenly_chosen(self.good), reading)
@@ -219,7 +223,12 @@ class Inspecting(_Unlabelled):
         defects: Any
         try:
             numbers, table = measure.find_objects(
-                found.astype(np.uint8), frame.image, ignore_label=0, **vars(self.measuring)
+                found.astype(np.uint8),
+                frame.image,
+                min_size=self.options["min_size"],
+                connectivity=2,  # a thin crack holds together by its corners
+                unit=self.unit,
+                ignore_label=0,
             )
         except ValueError as error:  # which then costs the table of defects alone
             if self.sifts:
@@ -227,6 +236,7 @@ class Inspecting(_Unlabelled):
             defects = error
             row |= dict.fromkeys(("defects", "pixels", "severity"), np.nan)
         else:
+            numbers = numbers[:]
             found = np.ma.masked_array(numbers > 0, found.mask)
             defects = _by_severity(table, numbers, severity)
             if not (is_faulty or self.lists_all):

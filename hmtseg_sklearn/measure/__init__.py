@@ -2,7 +2,14 @@
 
 from ._areas import estimate_areas
 from ._classes import class_table
-from ._objects import Objects, check_object_limit, find_objects, object_table
+from ._objects import (
+    Objects,
+    check_object_limit,
+    choose_min_sizes,
+    find_objects,
+    object_summary,
+    object_table,
+)
 from ._points import sample_points
 from ._scale import UNITS
 
@@ -10,9 +17,11 @@ __all__ = [
     "UNITS",
     "Objects",
     "check_object_limit",
+    "choose_min_sizes",
     "class_table",
     "estimate_areas",
     "find_objects",
+    "object_summary",
     "object_table",
     "sample_points",
 ]

@@ -8,6 +8,7 @@ from .._grid.missing import missing_pixels
 from .._validation.images import FromFile
 from .._validation.resampling import blocks
 from .._validation.targets import check_targets
+from ._tiles import read
 
 SLAB = 16, 512  # the depth and side of the parts that a volume is read in
 
@@ -67,8 +68,7 @@ def encode(
     labels: Any, like: Any, ignore_label: Any, window: Any = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     """The classes in a window, and a map of their places from 1, with 0 where there is none."""
-    part = labels[window]
-    part = np.asanyarray(part.compute() if hasattr(part, "compute") else part)
+    part = read(labels, window)
     pixels = like.pixels if isinstance(like, FromFile) else like
     # The image knows which pixels are missing, whatever label the model gives those.
     if isinstance(pixels, np.ndarray):

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._grid.tiles import Window
 from .._validation.parameters import check_choice
 from .._validation.wording import setting
 from ._ground import central_size, ground_metric, to_map
+from ._tiles import Box
 
 # The metres in each unit of length. Hectares go with lengths in metres.
 _METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3, "ha": 1.0}
@@ -32,8 +32,9 @@ class Scale(NamedTuple):
 
     @property
     def sides(self) -> np.ndarray:
-        """Of a pixel or voxel that is not on a map: across, down and deep."""
-        return np.append(np.sqrt(np.diag(self.metrics[0, 0])), self.thickness)[: len(self.shape)]
+        """Of the pixel or voxel in the middle, along each axis of the array."""
+        metric = self.metrics[len(self.metrics) // 2, self.metrics.shape[1] // 2]
+        return np.append(np.sqrt(np.diag(metric)), self.thickness)[len(self.shape) - 1 :: -1]
 
     def _weights(self, axis: int, places: np.ndarray) -> np.ndarray:
         """Linear interpolation from the nodes: ``(len(places), n_nodes)``."""
@@ -41,7 +42,7 @@ class Scale(NamedTuple):
         between = places * ((n_nodes - 1) / max(self.shape[axis] - 1, 1))
         return (1 - np.abs(between[:, None] - np.arange(n_nodes))).clip(0)
 
-    def pixel_areas(self, window: Window) -> Any:
+    def pixel_areas(self, window: Box) -> Any:
         """The area or volume of each pixel in a window; one number, if they are all alike."""
         nodes = np.sqrt(np.linalg.det(self.metrics).clip(0))
         if nodes.size == 1:
@@ -49,7 +50,7 @@ class Scale(NamedTuple):
         down, across = (self._weights(axis, np.r_[part]) for axis, part in enumerate(window))
         return down @ nodes @ across.T
 
-    def areas(self, codes: np.ndarray, counts: np.ndarray, window: Window) -> np.ndarray:
+    def areas(self, codes: np.ndarray, counts: np.ndarray, window: Box) -> np.ndarray:
         """The area or volume of each code in a window, given its count, by the unit of length."""
         each = self.pixel_areas(window)
         if np.isscalar(each):
@@ -70,7 +71,7 @@ class Scale(NamedTuple):
         """x and y on the map or, without one, from the image's upper left corner."""
         if self.transform is not None:
             return to_map(self.transform, rows + 0.5, columns + 0.5)
-        width, height = self.sides
+        height, width = self.sides
         return (columns + 0.5) * width, (rows + 0.5) * height
 
 

@@ -143,11 +143,11 @@ def test_shares_of_a_store_take_little_memory():
     assert peak < labels.nbytes / 3
 
 
-@pytest.mark.parametrize("output", ["objects", "polygons"])
-def test_objects_past_the_limit_are_refused_from_the_header(scene, output):
+def test_polygons_past_the_limit_are_refused_from_the_header(scene):
     zarr.create_array("a.zarr", shape=(10**5, 10**5), chunks=(512, 512), dtype="u1")
-    report = io.segment_files(scene.segmenter, "a.zarr", "out", outputs=output, cancel=lambda: True)
-    assert f"a.zarr gets no {output}" in str(report.failed[Path("a.zarr")])
+    options = {"outputs": ["objects", "polygons"], "cancel": lambda: True}
+    report = io.segment_files(scene.segmenter, "a.zarr", "out", **options)
+    assert "a.zarr gets no polygons" in str(report.failed[Path("a.zarr")])
     assert f"{2**27:,}" in str(report.failed[Path("a.zarr")])
 
 
@@ -159,4 +159,5 @@ def test_outlines_past_the_limit_cost_no_other_output(refused, scene, monkeypatc
     )
     assert "a.png gets no polygons" in line
     assert "--min-size" in line
-    assert files_in("out") == ["a.png", "images.csv", "objects.csv", "run.json"]
+    tables = ["images.csv", "object_summary.csv", "objects.csv"]
+    assert files_in("out") == ["a.png", *tables, "run.json"]

@@ -71,7 +71,7 @@ def test_a_setting_outdates_only_the_outputs_that_it_is_for(run):
     before = times("out")
     assert run(resume=True, min_size=400) == NAMES
     changed = {path.name for path, time in times("out").items() if time != before[path]}
-    assert changed == {"objects.csv", "run.json"}
+    assert changed == {"objects.csv", "object_summary.csv", "run.json"}
     run("fresh", min_size=400)
     assert contents("out") == contents("fresh")
 
@@ -192,8 +192,11 @@ def test_a_record_that_is_not_ours_is_not_followed(run):
 KILLED = """
 import os, signal, sys
 from hmtseg_sklearn._cli import main
+from hmtseg_sklearn.batch import _ledger
 
 pattern, n_left = sys.argv[1], int(sys.argv[2])
+if pattern.endswith(".csv"):  # or the clock would decide whether any merge precedes the last
+    _ledger.MAX_SHARE_OF_TIME = 1
 
 def kill_at_a_rename(event, arguments):
     global n_left

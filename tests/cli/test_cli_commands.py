@@ -57,7 +57,8 @@ def test_three_commands_give_what_python_gives(hmtseg, scene):
         metrics.mean_iou(y, labels),
         *metrics.iou_by_class(y, labels).values(),
     ]
-    assert [line.split()[-1] for line in scored.splitlines()[1:]] == [f"{v:.2%}" for v in expected]
+    scores = scored.split("\n\n")[0]  # the errors of objects come next
+    assert [line.split()[-1] for line in scores.splitlines()[1:]] == [f"{v:.2%}" for v in expected]
 
 
 @posix_names

@@ -27,19 +27,28 @@ def area_between(south, north, degrees_wide):
     return np.radians(degrees_wide) * RADIUS**2 * (1 - ECCENTRICITY**2) * (q[1] - q[0]) / 2
 
 
+def assert_equal_if_thick(lengths, expected, spacing):
+    """scikit-image gives a thin object a width of 0, where ours is that of a pixel."""
+    thick = expected >= max(spacing)
+    assert_allclose(lengths[thick], expected[thick], atol=1e-5)
+    assert_allclose(lengths[~thick], lengths[~thick].clip(min(spacing), max(spacing)))
+
+
 @pytest.mark.parametrize("spacing", [(1, 1), (2, 0.5)])
 def test_objects_agree_with_scikit_image(spacing):
     like = Image(BLOBS, pixel_size=np.multiply(spacing, 1e-6))
     table = object_table(BLOBS, like, ignore_label=0)
     names = ["area", "centroid", "equivalent_diameter_area", "axis_major_length"]
     names += ["axis_minor_length", "orientation", "bbox"]
-    expected = regionprops_table(label(BLOBS), properties=names, spacing=spacing)
+    expected = regionprops_table(label(BLOBS, connectivity=1), properties=names, spacing=spacing)
     assert_allclose(table["area"], expected["area"])
     assert_allclose(table["centroid_y"], expected["centroid-0"] + spacing[0] / 2)
     assert_allclose(table["centroid_column"] * spacing[1], expected["centroid-1"])
     assert_allclose(table["equivalent_diameter"], expected["equivalent_diameter_area"])
-    assert_allclose(table["major_axis_length"], expected["axis_major_length"], atol=1e-6)
-    assert_allclose(table["minor_axis_length"], expected["axis_minor_length"], atol=1e-5)
+    for axis in "major", "minor":
+        assert_equal_if_thick(
+            table[f"{axis}_axis_length"], expected[f"axis_{axis}_length"], spacing
+        )
     long = expected["axis_major_length"] > 1.1 * expected["axis_minor_length"]
     turn = np.radians(table["orientation"] - 90) - expected["orientation"]
     assert_allclose(np.sin(turn[long]), 0, atol=1e-6)
@@ -50,7 +59,7 @@ def test_objects_agree_with_scikit_image(spacing):
 def test_orientation_is_anticlockwise_as_the_image_is_shown():
     labels = np.full((50, 50), -1)
     labels[draw.line(40, 5, 10, 35)] = 1
-    assert object_table(labels)["orientation"] == pytest.approx([45])
+    assert object_table(labels, connectivity=2)["orientation"] == pytest.approx([45])
 
 
 def test_degrees_give_true_areas():
@@ -130,11 +139,13 @@ def test_volumes_and_their_objects_are_as_scikit_image_measures_them():
     like = Image(noise, pixel_size=(5e-7, 2.5e-7), axes="ZYX", slice_step=2e-6)
     table = object_table(labels, like, ignore_label=0)
     keys = ["area", "centroid", "equivalent_diameter_area", "axis_major_length", "bbox"]
-    expected = regionprops_table(label(labels), properties=keys, spacing=(2, 0.5, 0.25))
+    expected = regionprops_table(
+        label(labels, connectivity=1), properties=keys, spacing=(2, 0.5, 0.25)
+    )
     assert len(table["volume"]) > 10 and set(table["unit"]) == {"µm³"}
     assert_allclose(table["volume"], expected["area"])
     assert_allclose(table["equivalent_diameter"], expected["equivalent_diameter_area"])
-    assert_allclose(table["major_axis_length"], expected["axis_major_length"], atol=1e-5)
+    assert_equal_if_thick(table["major_axis_length"], expected["axis_major_length"], (2, 0.25))
     for axis, (name, side) in enumerate(zip("zyx", (2, 0.5, 0.25), strict=True)):
         assert_allclose(table[f"centroid_{name}"], expected[f"centroid-{axis}"] + side / 2)
     ends = np.transpose([expected[f"bbox-{n}"] for n in range(6)])
