@@ -23,6 +23,7 @@ OUTPUTS = {
     "object_summary.csv, with each class's count and sizes in each image",
     "numbers": "numbers/NAME.ome.tif: each pixel's object, for CellProfiler or a tracker",
     "polygons": "polygons/NAME.gpkg, or NAME.geojson for QuPath if the image is not on a map",
+    "report": "report.html, a page of overlays, shares and sizes; and --shares and --objects",
 }
 _NUMBER = r"\d*\.?\d+(?:e-?\d+)?"
 _METRES = {"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3}

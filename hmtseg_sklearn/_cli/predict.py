@@ -37,4 +37,6 @@ def run(args: Namespace) -> int:
             print(f"Kept the known labels of {len(done.masks)} image(s)")
     for name, size, n_specks in done.specks:
         print(printable(f"Left out {n_specks:,} object(s) of class {name}, under {size:,} pixels"))
+    if args.report and args.output / "report.html" not in done.failed:
+        print(f"Open {printable(args.output / 'report.html')} in a browser")
     return summarise(done, args)

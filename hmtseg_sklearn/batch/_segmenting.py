@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from ._outputs import (
     overlays_output,
     ranking_output,
 )
+from ._report.sections import report_output
 from ._runner import run
 from ._specks import Sifting
 
@@ -69,9 +70,10 @@ def segment_files(
     folder : path
     outputs : sequence of str
         What else to write: "overlays", "probabilities", "novelty", "polygons" and "numbers" in
-        subfolders; and "shares" and "objects", with their summary, as CSV files. It may also
-        hold a `batch.FileOutput`, `TableOutput` or `SummaryOutput`. A result has ``labels`` as the
-        indices of its ``form``, and ``probabilities`` and ``novelty`` if an output needs them.
+        subfolders; and "shares" and "objects", with their summary, as CSV files. "report" is an
+        HTML page, and brings those tables with it. It may also hold a `batch.FileOutput`,
+        `TableOutput` or `SummaryOutput`. A result has ``labels`` as the indices of its ``form``,
+        and ``probabilities`` and ``novelty`` if an output needs them.
     class_field, ignore_label
         As in `MaskSet`, for ``masks``.
     classes, min_size, connectivity, split, fill_holes, unit
@@ -94,6 +96,7 @@ def segment_files(
     Report
     """
     asked = [outputs] if isinstance(outputs, str) else list(outputs)
+    asked += ["shares", "objects"] * ("report" in asked)
     rules = Rules(min_size, connectivity, split, fill_holes, classes)
     if not ("objects" in asked or "numbers" in asked or ("polygons" in asked and not all_polygons)):
         rules = replace(rules, min_size=1)
@@ -110,7 +113,7 @@ def segment_files(
     ]
     own = [x for x in asked if isinstance(x, Output | SummaryOutput)]
     for name in (x for x in asked if x not in own):
-        check_choice("Each of outputs", name, [x.name for x in named])
+        check_choice("Each of outputs", name, [*(x.name for x in named), "report"])
     if "novelty" in asked and split_model(model)[1].model_.adaptation.novelty is None:
         raise ValueError(
             "This model has no measure of novelty, being the paper's or from an earlier release. "
@@ -119,6 +122,9 @@ def segment_files(
     job = Segmenting(model, model_file, as_is, class_field=class_field, ignore_label=ignore_label)
     chosen = [x for x in named if x.name in asked] + [measuring.summary()] * ("objects" in asked)
     job.outputs = [labels_output(), *chosen, *own, ranking_output()]
+    if "report" in asked:
+        reading = Reading(**{x.name: options[x.name] for x in fields(Reading) if x.name in options})
+        job.outputs.append(report_output(measuring, reading, job.n_channels))
     if is_auto(rules.min_size):
         overwrite, cancel = options.get("overwrite", False), options.get("cancel")
         job.sifting = Sifting(measuring, Path(folder), overwrite, cancel)

@@ -67,7 +67,7 @@ class Sifting:
     ) -> Iterator[tuple[Source, Image]]:
         """Whole frames, and windows of those that are streamed."""
         frames = [(x, time) for x in sources for time in range(len(x.header.frame_names()))]
-        chosen = _spread(frames, MAX_FRAMES)
+        chosen = spread(frames, MAX_FRAMES)
         for source, time in chosen:
             with (
                 suppress(*FILE_ERRORS),
@@ -75,7 +75,7 @@ class Sifting:
                 reading.lazily(raster, n_channels) as image,
             ):
                 frame = image[time] if "T" in image.grid_axes else image
-                windows = _spread(parts(frame.grid_shape), MAX_WINDOWS // len(chosen))
+                windows = spread(parts(frame.grid_shape), MAX_WINDOWS // len(chosen))
                 for window in windows if raster.streamed else [None]:
                     if self.cancel and self.cancel():
                         return
@@ -83,7 +83,7 @@ class Sifting:
                         yield source, reading.loaded(raster, frame[window] if window else frame)
 
 
-def _spread(items: Sequence[Item], most: int) -> list[Item]:
+def spread(items: Sequence[Item], most: int) -> list[Item]:
     """The middle one of each of ``most`` equal stretches, or all if they are fewer."""
     n_chosen = min(most, len(items))
     return [items[(2 * place + 1) * len(items) // (2 * n_chosen)] for place in range(n_chosen)]

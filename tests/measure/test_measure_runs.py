@@ -1,10 +1,14 @@
-"""Objects from ``hmtseg predict`` and ``hmtseg score``."""
+"""Objects and the report, from ``hmtseg predict`` and ``hmtseg score``."""
 
 import json
+from base64 import b64decode
+from html.parser import HTMLParser
+from io import BytesIO
 from pathlib import Path
 
 import joblib
 import numpy as np
+import PIL.Image
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,7 +16,7 @@ from skimage import draw
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, batch, io, measure
 from hmtseg_sklearn.measure import _tiles
-from tests.files import fiji_stack, geotiff, read_table, save
+from tests.files import fiji, fiji_stack, geotiff, read_table, save
 
 pytestmark = pytest.mark.usefixtures("hmtseg")
 
@@ -147,3 +151,66 @@ def test_score_gives_the_errors_of_dense_masks_alone(hmtseg, model):
     assert "4 for 4 (+0.0%)" in hmtseg(*command, "dense.png")
     assert "7 for 4 (+75.0%)" in hmtseg(*command, "dense.png", "--min-size", 1)
     assert "median size" not in hmtseg(*command, "strokes.png", "--ignore-label", 0)
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, name, attributes):
+        self.tags.append((name, dict(attributes)))
+
+    def handle_data(self, text):
+        self.text += f"{text}|"
+
+    def all(self, name):
+        return [attributes for own, attributes in self.tags if own == name]
+
+    def pictures(self):
+        contents = (b64decode(x["src"].partition(";base64,")[2]) for x in self.all("img"))
+        return [np.asarray(PIL.Image.open(BytesIO(content)), int) for content in contents]
+
+
+def test_the_report_stands_alone_and_names_stay_text(hmtseg, refused, model):
+    fiji("in/=a&amp;.tif", picture(field(16)))
+    command = "predict", model, "in", "-o", "out", "--report", "--split", "--resume"
+    assert "report.html" in hmtseg(*command)
+    fiji("in/b.tif", picture(field(8)))
+    Path("in/bad.png").write_text("no picture")
+    refused(*command, partly=True)
+    page = Page("out/report.html")
+    assert not page.all("b") and not page.all("script")
+    links = [x[key] for _, x in page.tags for key in ("src", "href") if key in x]
+    assert len(links) == 4 and all(link.startswith("data:") for link in links)
+    share = np.mean([field(16) == 2, field(8) == 2])
+    for text in [
+        "|=a&amp;.tif|",
+        "bad.png cannot be read",
+        f"|<b>cell</b>|{share:.1%}|",
+        "|8 clear of the edge|",
+        f"|{float(cells()[0]['d50']):.3g} µm|",
+        "2 images were segmented into 2 classes (matrix and <b>cell</b>)",
+        f"{cells()[0]['min_size']} pixels (<b>cell</b>)",
+        "watershed",
+        "|20 µm|",
+    ]:
+        assert text in page.text
+    assert {"class": "scale", "style": "width: 31.250%"} in page.all("div")  # of 64 µm
+    plain, overlay = page.pictures()[:2]
+    color = io.LabelFormat.of(joblib.load(model)).colors[2]
+    assert_allclose(overlay[32, 32], 0.55 * plain[32, 32] + 0.45 * np.array(color), atol=12)
+
+
+def test_the_report_of_stacks_maps_streamed_and_empty_images(hmtseg, model, streams):
+    frames = np.array([picture(field(radius)) for radius in (6, 16, 6)])
+    fiji_stack("in/series.tif", frames, "TYX")
+    fiji_stack("in/volume.tif", frames, spacing=1)
+    geotiff("in/map.tif", np.tile(frames[0], 8), tiled=True, blockxsize=32, blockysize=32)
+    save("in/empty.png", np.zeros((40, 40), np.uint8))
+    hmtseg("predict", model, "in", "-o", "out", "--report", "--nodata", 0)
+    page = Page("out/report.html")
+    for text in "series.tif, frame 1|", "volume.tif, slice 1|", "Volume (µm³)", "Area (m²)":
+        assert text in page.text
+    assert [x.shape[1] for x in page.pictures()[::2]] == [40, 640, 128, 128]
