@@ -15,7 +15,6 @@ from ._regions import Regions, joined, regions_in
 ROUGHNESS = 6.0
 MIN_DIP = 0.13
 MAX_BOX = 2**27  # pixels around one clump
-TIE_BREAK = 1e-7
 
 
 def split_regions(numbers: Any, regions: Regions, connectivity: int, sides: np.ndarray) -> Regions:
@@ -63,12 +62,18 @@ def _bodies(inside: np.ndarray, connectivity: int, sides: np.ndarray) -> np.ndar
     from skimage import morphology, segmentation
 
     core = (slice(1, -1),) * inside.ndim
-    radii = ndimage.distance_transform_edt(np.pad(inside, 1), sides)[core]
+    radii = ndimage.distance_transform_edt(np.pad(inside, 1), sides)[core].round(9)
     neighbours = ndimage.generate_binary_structure(inside.ndim, connectivity)
     heights = np.log(radii + ROUGHNESS) * inside
     levelled = morphology.reconstruction(heights - MIN_DIP, heights, footprint=neighbours)
     peaks = morphology.local_maxima(np.pad(levelled, 1), neighbours)[core]
-    markers, _ = ndimage.label(peaks & inside, neighbours)
+    plateaus, _ = ndimage.label(peaks & inside, neighbours)
     # Equal radii flood in reading order, and not in one that depends on what else is in the window.
-    order = np.arange(inside.size).reshape(inside.shape) * (TIE_BREAK / inside.size)
-    return segmentation.watershed(order - radii, markers, neighbours, mask=inside)
+    places = np.flatnonzero(inside)
+    places = places[np.argsort(-radii.flat[places], kind="stable")]
+    ranks, seeds = np.zeros(inside.shape), np.zeros_like(plateaus)
+    ranks.flat[places] = np.arange(len(places))
+    # Seeds are single pixels, since two wide ones could both lay first claim to a pixel between.
+    numbers, highest = np.unique(plateaus.flat[places], return_index=True)
+    seeds.flat[places[highest]] = numbers
+    return segmentation.watershed(ranks, seeds, neighbours, mask=inside)
