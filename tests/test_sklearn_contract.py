@@ -107,11 +107,10 @@ def test_a_search_tunes_a_pipeline_on_mixed_sizes(scarce):
     assert [x.shape for x in search.predict(scarce[0])] == [x.shape for x in scarce[0]]
 
 
-def test_priors_change_the_default_segmenters_score_while_estimator_is_none(scarce):
+def test_priors_change_the_score_wherever_the_hmt_has_weight_while_estimator_is_none(scarce):
     grid = {"estimator__variance_prior": [0.1, 1e4]}
-    search = GridSearchCV(Segmenter(n_refits=0), grid, cv=KFold(2), error_score="raise").fit(
-        *scarce
-    )
+    segmenter = Segmenter(evidence={"hmt": 1, "pixels": 1}, n_refits=0)
+    search = GridSearchCV(segmenter, grid, cv=KFold(2), error_score="raise").fit(*scarce)
     assert np.ptp(search.cv_results_["mean_test_score"]) > 0.005
     assert search.estimator.estimator is None
 

@@ -206,3 +206,9 @@ _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+
+
+def check_shape(array: np.ndarray, *shape: int) -> None:
+    """For a kernel's caller. Numba's checks of bounds do not see reads by lanes."""
+    if array.shape != shape:
+        raise ValueError(f"A kernel that reads {shape} values was handed {array.shape}.")

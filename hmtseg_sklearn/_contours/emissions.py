@@ -6,7 +6,7 @@ Vectors are ``(15, n_components, ...)``, with the nodes on the remaining axes.
 import numpy as np
 
 from .._compute.jit import kernel
-from .._compute.lanes import PAIR, aligned, load_pair, splat_pair, store
+from .._compute.lanes import PAIR, aligned, check_shape, load_pair, splat_pair, store
 from .._grid.tiles import round_up
 from .dictionary import SLOPES
 from .texture import greatest
@@ -74,6 +74,7 @@ def _squared_projections(
     The columns are the nodes, filled up to whole runs. BLAS would round a node's product by its
     place among the others, so that an image's result would depend on its batch.
     """
+    check_shape(vectors, axes.shape[1], vectors.shape[1], len(gains))
     out = aligned((len(axes) + 1, round_up(len(gains), _RUN)))
     out[0] = 0
     run = aligned((vectors.shape[1], len(vectors), _RUN))

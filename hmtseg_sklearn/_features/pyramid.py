@@ -12,7 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compute.jit import kernel
-from .._compute.lanes import LANES, aligned, load, maximum, minimum, splat, splice, sqrt, store
+from .._compute.lanes import (
+    LANES,
+    aligned,
+    check_shape,
+    load,
+    maximum,
+    minimum,
+    splat,
+    splice,
+    sqrt,
+    store,
+)
 from .._grid.maps import grid_shape
 
 f32 = np.float32
@@ -207,6 +218,8 @@ def solid_features(*slices: np.ndarray, scale: float, epsilon: float) -> np.ndar
 
     ``slices`` are three blurred planes from `reduce`, and ``scale`` multiplies slopes along z.
     """
+    for plane in slices:
+        check_shape(plane, 1, *slices[0].shape[1:])
     out = aligned((N_SOLID, slices[0].shape[1] - 2, slices[0].shape[2] - 2))
     _solid(*slices, float(scale), float(epsilon), out)
     return out
@@ -266,6 +279,7 @@ class FeaturePyramid:
 
     def finest_rows(self, start: int, stop: int) -> np.ndarray:
         """``(n_features, stop - start, W)``, of level 0."""
+        check_shape(self.finest[0][0, start:stop], stop - start, self.shape[1])
         out = aligned((self.n_local, stop - start, self.shape[1]))
         _local(*self.finest, self.n_detailed, self.epsilon, int(start), out)
         return out

@@ -59,7 +59,7 @@ RECORDS: Table = {
     "linear classifier": (LinearClassifier, "weights biases"),
     "judge": (
         Adaptation,
-        "exposure variants novelty was_fitted corrects_exposure n_judged n_softenings",
+        "exposure variants novelty was_fitted corrects_exposure n_judged n_softenings alone",
     ),
     "variants": (
         Variants,
@@ -91,7 +91,8 @@ RECORDS: Table = {
     ),
     "adaptation": (
         conditions.Adaptation,
-        "exposure variants novelty n_softenings drowned alone slight surprise distrust far",
+        "exposure variants novelty n_softenings drowned alone slight surprise distrust far "
+        "corrects_exposure",
     ),
     "novelty": (conditions.Novelty, _NOVELTY),
     "exposure": (

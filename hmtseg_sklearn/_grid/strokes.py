@@ -83,3 +83,10 @@ def _strokes(own: np.ndarray) -> list[tuple[np.ndarray, ...]]:
 def _cut(stroke: tuple[np.ndarray, ...], n_pieces: int) -> list[tuple[np.ndarray, ...]]:
     order = np.argsort(max(stroke, key=np.ptp), kind="stable")
     return [tuple(axis[part] for axis in stroke) for part in np.array_split(order, n_pieces)]
+
+
+def nearest_places(chosen: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The index that gives each place of a map the value at the nearest ``chosen`` one."""
+    return tuple(
+        ndimage.distance_transform_edt(~chosen, return_distances=False, return_indices=True)
+    )

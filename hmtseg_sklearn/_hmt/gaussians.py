@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compute.jit import kernel
-from .._compute.lanes import LANES, aligned, load, splat, store, total
+from .._compute.lanes import LANES, aligned, check_shape, load, splat, store, total
 from .._grid.tiles import round_up
 
 f32 = np.float32
@@ -140,6 +140,7 @@ def log_emissions(
 ) -> np.ndarray:
     """Log densities ``(n_trees, n_states, h, w)``; 0 where the ``(h, w)`` ``observed`` is."""
     log_norms, whiteners = gaussians.log_norms[level], gaussians.rows[level]
+    check_shape(features, whiteners.shape[-1], *observed.shape)
     out = aligned((log_norms.size, max(observed.size, _CHUNK)))
     _evaluate(
         _padded(features.reshape(len(features), -1), _CHUNK),
@@ -196,6 +197,8 @@ def moments(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     Only the lower triangles are valid. ``features`` must come from `whole_vectors`.
     """
     n_states, n_features = len(weights), len(features)
+    weights = whole_vectors(weights)
+    check_shape(features, n_features, weights.shape[1])
     out = np.zeros((n_states + 2, n_features, n_features + 3))
-    _accumulate(features, whole_vectors(weights), out, aligned((3, _SPAN)))
+    _accumulate(features, weights, out, aligned((3, _SPAN)))
     return out[:n_states, :, :n_features]

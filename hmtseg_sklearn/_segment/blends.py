@@ -67,11 +67,11 @@ def usual_blend(training: TrainingSet) -> Blend:
         blend = HMT_ALONE
     elif plan.features is not None:
         blend = PIXELS._replace(classifier=CLASSIFIER_WEIGHTS[0])
-    elif plan.evidence == "auto" and all(window.patch for window in training.windows):
-        blend = HMT_ALONE  # patches show neither edges nor thin parts
+    elif all(window.patch for window in training.windows):  # which show no edges or thin parts
+        blend = HMT_ALONE if plan.evidence == "auto" else TEXTURES
     else:
         blend = PIXELS
-    return _as_asked(blend, training.plan)
+    return as_asked(blend, training.plan)
 
 
 def kinds_to_try(training: TrainingSet) -> list[str]:
@@ -87,7 +87,8 @@ def choose_blend(training: TrainingSet, log_loss: Callable[[Blend], float]) -> B
         return usual
 
     def cheapest(prices: dict[Blend, float], **scored_with: int) -> Blend:
-        asked = {_as_asked(blend, plan): price for blend, price in reversed(prices.items())}
+        dearest_first = sorted(prices.items(), key=lambda pair: -pair[1])
+        asked = {as_asked(blend, plan): price for blend, price in dearest_first}
         if len(asked) == 1:
             return next(iter(asked))
         return min(asked, key=lambda x: asked[x] + log_loss(x._replace(**scored_with)))
@@ -103,7 +104,7 @@ def choose_blend(training: TrainingSet, log_loss: Callable[[Blend], float]) -> B
     else:
         others = {x._replace(classifier=x.pixels * usual.classifier): y for x, y in prices.items()}
     # Without the coarse scale, which could make good all the errors that tell these apart.
-    best = cheapest({usual: 0} | others, coarse_scale=0)
+    best = cheapest(others | {usual: 0}, coarse_scale=0)
     if usual.classifier and not isinstance(plan.evidence, dict):
         weights = (best.pixels * weight for weight in CLASSIFIER_WEIGHTS[1:])
         others = {best._replace(classifier=weight): CLASSIFIER_PRICE for weight in weights}
@@ -115,7 +116,8 @@ def choose_blend(training: TrainingSet, log_loss: Callable[[Blend], float]) -> B
     return cheapest(others) if training.density > 0.5 else best
 
 
-def _as_asked(blend: Blend, plan: Plan) -> Blend:
+def as_asked(blend: Blend, plan: Plan) -> Blend:
+    """With the smoothness and the coarse scale that the user set."""
     asked: dict[str, Any] = {"smoothness": plan.smoothness, "coarse_scale": plan.coarse_scale}
     return blend._replace(**{name: value for name, value in asked.items() if value is not None})
 

@@ -316,7 +316,7 @@ class BoundaryRefinementSegmenter(ClassifierMixin, ImageEstimator):
         NoveltyWarning
             For each image that is mostly unlike every class.
         ExposureWarning
-            For each whose exposure is far from the training images', unless ``adapt`` is True.
+            For each whose exposure is far from the training images', if ``adapt`` is ``"auto"``.
         """
         given, results = self._segment(X, known, ["labels"])
         return given.like_input([result["labels"] for result in results])

@@ -1,6 +1,7 @@
 """The steps of `BoundaryRefinementSegmenter.fit`, in order."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from .evidence.fit import EvidenceFit, fit_evidence
 from .evidence.pixels.depth import Depth
 from .evidence.pixels.fit import with_depth_features
 from .grow import can_grow, grow_strokes
+from .looks import fit_hmt_with_looks, folds_lack_a_look
 from .model import Model, Settings
 from .recall import training_recall
 from .validation import Choice, Validation
@@ -86,10 +88,15 @@ def _fit_grown(
     validation: Validation, choice: Choice, rng: np.random.Generator
 ) -> tuple[TrainingSet, EvidenceFit]:
     """Fit the chosen evidence to all the labels, which the folds' mean has first grown."""
-    training, kinds = validation.training, choice.blend.weights
-    n_rounds = training.plan.n_refits if can_grow(training) else 0
+    training, kinds, hmt = validation.with_missed(choice), choice.blend.weights, None
+    if choice.blend.hmt_leads:  # the mean of several networks beats any one, but not so of HMTs
+        training, hmt = fit_hmt_with_looks(training, rng)
+    grows = can_grow(training) and (hmt or not folds_lack_a_look(training))
+    n_rounds = training.plan.n_refits if grows else 0
     if n_rounds:
-        training = grow_strokes(training, choice, validation.mean_costs)
+        training = grow_strokes(training, choice, partial(validation.mean_costs, whole=hmt))
+    elif hmt and not choice.blend.at_pixels:
+        return training, hmt
     [evidence] = fit_evidence(training, kinds, [None], rng)
     for _ in range(1, n_rounds):
         training = grow_strokes(training, choice, evidence.reader(training, kinds))

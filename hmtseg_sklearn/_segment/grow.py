@@ -9,6 +9,7 @@ from .._grid.labels import UNLABELLED
 from .._hmt.samples import without_missing
 from .data.training import TrainingSet
 from .data.windows import Window
+from .decode.edges import EdgeRefinement
 from .evidence.base import Costs
 from .evidence.view import View
 from .validation import Choice, decode_blend
@@ -30,6 +31,8 @@ def grow_strokes(training: TrainingSet, choice: Choice, read: Reader) -> Trainin
             return window
         decoded = decode_blend(training, *read(index), choice.blend, choice.bias, window.codes)
         grown = seeded_regions(decoded.labels, window.codes)
+        if isinstance(decoded, EdgeRefinement):  # the network alone draws thin parts too thick
+            grown[(decoded.labels_by_value() != grown) & (window.codes == UNLABELLED)] = UNLABELLED
         return window._replace(grown=without_missing(window.image, grown))
 
     return training.with_windows(training.plan.map(grow, range(len(training.windows)), "Growing"))

@@ -160,9 +160,8 @@ class Model:
         """The model for images of another sharpness, compression or noise."""
         if variant == Variant():
             return self
-        noise, evidence = self.adaptation.noise(variant), self.evidence
-        if noise is not None:
-            evidence = tuple(kind.with_noise(noise) for kind in evidence)
+        noise = self.adaptation.noise(variant)
+        evidence = tuple(kind.under_change(noise) for kind in self.evidence)
         textures = self.adaptation.textures(variant, self.textures)
         return replace(self, textures=textures, evidence=evidence)
 

@@ -100,20 +100,24 @@ def describe_conditions(conditions: Conditions | list[Conditions]) -> dict[str, 
 
 def warn_of_conditions(conditions: Conditions | list[Conditions], name: str) -> None:
     found, novelty = _furthest(conditions), tiling.mean_novelty(conditions)
+    advice = ""
     if (exposure := found.exposure) and found.curve is None and exposure.size > FAR_EXPOSURE:
-        message = (
-            f"{name} has {exposure.gain:.2f} times the contrast of the training images, and its "
+        advice = (
+            f"has {exposure.gain:.2f} times the contrast of the training images, and its "
             f"values are {abs(exposure.offset):.3g} {'higher' if exposure.offset > 0 else 'lower'}"
             ", so its labels may be wrong. If only its exposure differs, set "
             f"{setting('adapt', True)}. If the specimen does, label some of it and fit again."
         )
-        warnings.warn(message, ExposureWarning, stacklevel=5)
+    if advice and not (novelty > NOVEL and found.novel_in_any_light):
+        warnings.warn(f"{name} {advice}", ExposureWarning, stacklevel=5)
     elif novelty > NOVEL:
         message = (
             f"{name} is mostly unlike every class (novelty {novelty:.2f}), so its "
             "labels cannot be trusted. Label some of it, and fit again."
         )
-        warnings.warn(message, NoveltyWarning, stacklevel=5)
+        warnings.warn(
+            f"{message} It also {advice}" if advice else message, NoveltyWarning, stacklevel=5
+        )
 
 
 def move_to_input_grid(

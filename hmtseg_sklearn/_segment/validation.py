@@ -5,20 +5,19 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from .._grid.labels import UNLABELLED, class_counts, upsample
 from .._grid.maps import softmax
-from .._grid.strokes import deal_labels
+from .._grid.strokes import deal_labels, nearest_places
 from .blends import Blend, choose_blend, decoder_for, kinds_to_try, usual_blend
 from .data.training import TrainingSet
 from .data.windows import Window, block_codes, draw_pixels
 from .decode.decode import Decoded, decode
 from .decode.edges import EdgeRefinement
 from .evidence.base import BLOCK_SCALE, Costs, weighted_sum
-from .evidence.fit import fit_evidence
+from .evidence.fit import EvidenceFit, fit_evidence
 from .evidence.view import View
 from .shares import estimate_shares
 
@@ -102,9 +101,13 @@ class Validation:
             view, mean, {x: _chosen(nearest, [y[x] for y in by_fold]) for x in self.kinds}
         )
 
-    def mean_costs(self, index: int) -> tuple[View, dict[str, Costs]]:
-        """A window's costs, as the folds' mean has them."""
-        return (self.kept.get(index) or self._read(index))[:2]
+    def mean_costs(self, index: int, whole: EvidenceFit | None) -> tuple[View, dict[str, Costs]]:
+        """A window's costs, as the folds' mean has them, except the kinds that ``whole`` holds."""
+        view, costs, _ = self.kept.get(index) or self._read(index)
+        if whole is None:
+            return view, costs
+        view, own = whole.read(self.training, self.training.windows[index], whole.by_kind)
+        return view, costs | own
 
     def shares(self, blend: Blend) -> np.ndarray:
         """Of area, among the labelled pixels and those around them. Patches say nothing of it."""
@@ -146,6 +149,20 @@ class Validation:
         empty = np.zeros((len(bias), 0)), np.zeros(0, int)
         scores, labels = zip(empty, *self.training.plan.map(run, list(self.kept)), strict=True)
         return np.hstack(scores), np.concatenate(labels)
+
+    def with_missed(self, choice: Choice) -> TrainingSet:
+        """The training set, marked with the strokes' pixels that are wrong when held back."""
+
+        def mark(index: int) -> Window:
+            window = self.training.windows[index]
+            if not (window.sparse and index in self.kept):
+                return window
+            view, _, held = self.kept[index]
+            labels = decode_blend(self.training, view, held, choice.blend, choice.bias).labels
+            return window._replace(missed=(labels != window.codes) & window.in_folds(self.folds))
+
+        windows = self.training.plan.map(mark, range(len(self.training.windows)))
+        return self.training._replace(windows=windows)
 
     def pixel_weights(self, class_weights: np.ndarray) -> np.ndarray:
         totals = np.bincount(self.classes, self.weights, len(class_weights))
@@ -213,9 +230,7 @@ def _nearest_folds(window: Window) -> np.ndarray:
     folds = block_codes(window.folds, BLOCK_SCALE)
     if (folds < 0).all():
         return np.zeros_like(folds)
-    return folds[
-        *ndimage.distance_transform_edt(folds < 0, return_distances=False, return_indices=True)
-    ]
+    return folds[nearest_places(folds >= 0)]
 
 
 def _chosen(folds: np.ndarray, by_fold: Sequence[Costs]) -> Costs:

@@ -120,7 +120,14 @@ class WarmStart(NamedTuple):
             plan = self.plan._replace(hmt=self.plan.hmt.loosened(ROUGHNESS, 1))
             unchanged = np.flatnonzero(~self.changed_classes).tolist()
             hmt = fit_hmt(
-                plan, training.labelled, training.channels, training.layout, rng, hmt, unchanged
+                plan,
+                training.labelled,
+                training.channels,
+                training.layout,
+                rng,
+                hmt,
+                unchanged,
+                second_looks=training.second_looks,
             )
         if network:
             network = self._continue_network(training, network, rng)

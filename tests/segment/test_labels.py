@@ -9,6 +9,7 @@ from skimage import data
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import metrics
 from hmtseg_sklearn._grid.strokes import deal_labels
+from hmtseg_sklearn._segment import validation
 from hmtseg_sklearn._segment.data import windows
 from hmtseg_sklearn._segment.shares import estimate_shares
 from hmtseg_sklearn.datasets import load_sample_mosaic, make_scribbles
@@ -108,7 +109,7 @@ def test_a_few_dozen_single_pixels_a_class():
 
 
 def test_every_stroke_counts_when_there_are_too_many_to_grow(monkeypatch):
-    monkeypatch.setattr(windows, "WINDOW_VALUES", 2**16)
+    monkeypatch.setattr(validation, "KEPT_VALUES", 2**16)
     rng, X, y = np.random.default_rng(0), [], []
     for look in range(12):  # each class has four looks, each in an image of its own
         grain = (0.4, 1.0, 2.2)[look % 3], (0.4, 1.4)[look // 3 % 2]

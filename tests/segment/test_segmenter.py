@@ -202,10 +202,8 @@ def test_the_shares_of_scribbles_are_not_shares_of_area(evidence):
     image, truth = halves((128, 256))
     lopsided = np.where(truth, scribble(truth, width=4), scribble(truth, width=48))
     model = Segmenter(evidence=evidence).fit([image], [lopsided])
-    brighter = Segmenter(evidence=evidence).fit([image + 30.0 * truth], [lopsided]).model_.terms
-    networks = [term.stage for term in brighter if hasattr(term.stage, "log_shares")]
-    assert len(networks) == (evidence == "learned")
-    assert all(np.ptp(network.log_shares) < 0.1 for network in networks)  # not log(48 / 4)
+    brighter = Segmenter(evidence=evidence).fit([image + 30.0 * truth], [lopsided])
+    assert np.ptp(brighter.model_.bias) < 0.1  # not log(48 / 4)
     assert_allclose(model.predict([halves((128, 256), seed=8)[0]])[0].mean(), 0.5, atol=0.01)
 
 

@@ -50,7 +50,7 @@ def test_ten_strokes_are_added_without_a_full_fit_and_as_well_as_with_one(first,
     assert first.model_ is not model.model_
 
 
-@pytest.mark.parametrize("evidence", ["auto", "learned"])
+@pytest.mark.parametrize("evidence", ["robust", "auto", "learned"])
 def test_a_stroke_on_a_new_look_is_learned_and_forgotten_once_erased(evidence, full_fits):
     image = np.hstack([x()[:192, :128] for x in (data.brick, data.grass, data.gravel)])
     strokes = np.full(image.shape, -1)
@@ -63,6 +63,8 @@ def test_a_stroke_on_a_new_look_is_learned_and_forgotten_once_erased(evidence, f
         np.mean(model.fit([image], [x]).predict([image])[0][:, 270:] == 0)
         for x in (strokes, more, strokes)
     ]
+    # The HMT needs a full fit to give the class a second tree, and another to drop it.
+    assert len(full_fits) == (3 if model.evidence_weights_["hmt"] == 1 else 1)
     assert shares[0] < 0.2 and shares[1] > 0.7 and shares[2] < 0.2
 
 
@@ -88,6 +90,7 @@ def test_other_changes_give_a_cold_fits_result(first, change):
 def test_no_cache_is_saved(first, full_fits):
     saved = pickle.dumps(first)
     assert saved == pickle.dumps(Segmenter().fit([IMAGE], [STROKES]).set_params(warm_start=True))
+    full_fits.clear()
     pickle.loads(saved).fit([IMAGE], [with_stroke(STROKES, 5)])
     assert len(full_fits) == 1
 

@@ -23,7 +23,8 @@ class Drift(NamedTuple):
 
 class Novelty(novelty.Novelty):
     def _novelty(self, distances: np.ndarray, drift: Any) -> np.ndarray:
-        return np.maximum(super()._novelty(distances, drift), getattr(drift, "least", 0))
+        plain = super()._novelty(distances, novelty.Drift())
+        return np.maximum(plain, getattr(drift, "least", 0))
 
 
 class Adaptation(NamedTuple):
@@ -42,6 +43,7 @@ class Adaptation(NamedTuple):
     distrust: float = 1.25  # times the geometric mean of the novelty before and after a change
     # The sizes of a tone curve at which its doubt starts and is full, and the most that doubt is.
     far: tuple[float, ...] = (0.3, 0.55, 0.6)
+    corrects_exposure: bool = True  # follows ``adapt``
 
     @property
     def shared(self) -> conditions.Adaptation:
@@ -57,19 +59,17 @@ class Adaptation(NamedTuple):
 
     def with_setting(self, adapt: bool | None) -> Self:
         """None is ``"auto"``, under which the exposure is left as it is."""
-        return self._replace(
-            exposure=self.exposure if adapt else None,
-            variants=None if adapt is False else self.variants,
-        )
+        if adapt is False:
+            return self._replace(exposure=None, variants=None)
+        return self._replace(corrects_exposure=bool(adapt))
 
     def conditions(self, cells: np.ndarray, textures: Textures) -> tuple[Conditions, float]:
         """Those of an image, and its novelty without the doubt that a change itself brings."""
         found, shared = Conditions(), self.shared
         if self.exposure:
             curve = self.exposure.estimate(quarters(cells), textures.channels)
-            found = Conditions(
-                curve, exposure=undone_by(curve, textures.channels, self.exposure.step)
-            )
+            exposure = undone_by(curve, textures.channels, self.exposure.step)
+            found = Conditions(curve if self.corrects_exposure else None, exposure=exposure)
         if not (self.variants or self.novelty):
             return found, np.nan
         strip = side_by_side(cells[: shared.n_judged])

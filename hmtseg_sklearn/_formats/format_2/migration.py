@@ -4,6 +4,7 @@ from typing import Any
 
 # The fields that each kind of record has gained, with the values that format 2 left in the code.
 _ADDED: dict[str, dict[str, Any]] = {
+    "adaptation": {"corrects_exposure": True},
     "channels": {"compression": None},
     "novelty": {"n_pooled": 16, "usual_deviation": 0.5},
     "decoder": {

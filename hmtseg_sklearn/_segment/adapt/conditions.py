@@ -12,7 +12,7 @@ from ..._hmt.mixture import with_noise
 from ..evidence.view import Textures
 from .cells import MAX_LEVELS, Cores, read_cores, side_by_side
 from .exposure import Difference, Exposure, undone_by
-from .novelty import LEAST_ENERGY, Drift, Novelty
+from .novelty import LEAST_ENERGY, NOVEL, Drift, Novelty
 from .variants import Variant, Variants
 
 
@@ -23,6 +23,7 @@ class Conditions(NamedTuple):
     drift: Drift = Drift()
     novelty: float = np.nan  # the mean over the sample
     exposure: Difference | None = None  # from the training images', whether or not it is undone
+    novel_in_any_light: bool = False  # undoing its exposure would leave much of its novelty
 
     @property
     def correction(self) -> str:
@@ -53,6 +54,7 @@ class Adaptation(NamedTuple):
     corrects_exposure: bool = False
     n_judged: int = 64  # cells that the HMT is evaluated on
     n_softenings: int = 3  # at most, before a last one
+    alone: float = 0.9  # an image shows one class alone if that has this share of its cells
 
     @property
     def alters_labels(self) -> bool:
@@ -76,16 +78,32 @@ class Adaptation(NamedTuple):
 
     def conditions(self, cells: np.ndarray, textures: Textures) -> Conditions:
         """Those of an image, from its sample of cells."""
-        found = Conditions()
+        found, curve = Conditions(), None
         if self.exposure:
             curve = self.exposure.estimate(cells, textures.channels)
             exposure = undone_by(curve, textures.channels, self.exposure.step)
             found = Conditions(curve if self.corrects_exposure else None, exposure=exposure)
         if not self.novelty:
             return found
-        found, _, cores = self.choose_variant(side_by_side(cells[: self.n_judged]), textures, found)
+        strip = side_by_side(cells[: self.n_judged])
+        found = self._with_novelty(strip, textures, found)
+        if found.novelty > NOVEL and curve is not None and found.curve is None:
+            corrected = self._with_novelty(strip, textures, Conditions(curve))
+            return found._replace(novel_in_any_light=corrected.novelty > found.novelty / 4)
+        return found
+
+    def _with_novelty(self, strip: np.ndarray, textures: Textures, start: Conditions) -> Conditions:
+        assert self.novelty
+        found, _, cores = self.choose_variant(strip, textures, start)
         drift = self.drift(found.variant, textures)
-        novelty, _ = self.novelty.of_sample(cores, self.textures(found.variant, textures), drift)
+        novelty, purity = self.novelty.of_sample(
+            cores, self.textures(found.variant, textures), drift
+        )
+        if found.variant != Variant() and purity > self.alone:
+            # One texture alone, which fits once it is altered, may as well be another texture.
+            cores = read_cores(*self.planes(strip, textures, start), textures.layout)
+            drift = drift._replace(least=self.novelty.of_sample(cores, textures, Drift())[0])
+            novelty = max(novelty, drift.least)
         return found._replace(drift=drift, novelty=novelty)
 
     def choose_variant(

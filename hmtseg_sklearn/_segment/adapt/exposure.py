@@ -173,10 +173,9 @@ class Exposure:
         below, above = curves(means - reach), curves(means + reach)
         slopes = np.maximum((above - below).sum(axis=2) / (2 * reach.sum(axis=1)), 1e-9)
         moved = ((above + below) / 2).reshape(-1, means.shape[1])
-        features = describe(
-            moved, (slopes * (contrasts + self.floor)).ravel(), channels, self.spread
-        )
-        jacobians = (len(features) - 1) * np.log(slopes)
+        stretched = slopes * contrasts + self.floor
+        features = describe(moved, stretched.ravel(), channels, self.spread)
+        jacobians = len(features) * np.log(slopes) + np.log((contrasts + self.floor) / stretched)
         fits = pixel_log_likelihoods(features, self._bank).reshape(-1, *slopes.shape)
         fits += (jacobians - self.typical[-1]).astype(np.float32)
         return np.exp(fits.clip(-30, 30)).swapaxes(0, 1) + np.float32(self.outliers)

@@ -7,12 +7,13 @@ from itertools import zip_longest
 import numpy as np
 
 from ..._grid.planes import to_planes
-from ..._grid.windows import joined, squares
+from ..._grid.windows import joined, square, squares
 from ..._hmt.em import moments_under
 from ..._hmt.emissions import Layout
 from ..._hmt.samples import Region, find_cells, sample_strip
 from ..data.training import TrainingSet, class_regions, planes_of
 from ..evidence.hmt.fit import HMTFit
+from ..evidence.pixels.crops import TILE
 from ..evidence.view import Textures
 from .cells import CELL, CORE, Cores, cell_corners, read_cells, read_cores, side_by_side
 from .conditions import Adaptation
@@ -27,6 +28,7 @@ MAX_MOMENTS = 2**25  # only trees of absurd sizes have more, and go without vari
 NOISES = (0.13 * 1.45 ** np.arange(11)) ** 2  # in the units of the first plane
 REMOVED = (0.5, 0.8, 0.95)  # shares of the noise that the training images may have had
 N_NOVELTY_CELLS = 128  # for each class
+TILED_STEP = 4  # one cell in so many gets a tiled twin
 # The least deviations of a description: of a log-likelihood, of a log amplitude, and of a colour
 # over the range of brightness.
 LEAST_DEVIATIONS = (0.02, 0.03, 0.02)
@@ -71,7 +73,7 @@ def _span(training: TrainingSet) -> float:
 
 def fit_variants(training: TrainingSet, hmt: HMTFit, rng: np.random.Generator) -> Variants | None:
     plan, layout, changes = training.plan, training.layout, filters(_span(training))
-    jobs = [(code, turn) for code in range(plan.n_classes) for turn in range(plan.n_rotations)]
+    jobs = list(np.ndindex(plan.n_classes, hmt.textures.n_rotations))
     lower = np.tril_indices(layout.n_context + layout.n_details // layout.n_trees)
     n_states = layout.n_levels * layout.n_trees * plan.hmt.em.n_states
     if len(changes) * len(jobs) * n_states * len(lower[0]) > MAX_MOMENTS:
@@ -150,10 +152,11 @@ def fit_novelty(
     def read(code: int) -> tuple[Cores, np.ndarray, np.ndarray]:
         rotated = [region for angle in hmt.classes[code].regions[1:] for region in angle]
         regions = own_regions[code] + rotated
-        planes, missing = to_planes(_cells_on(regions, rngs[code]), training.channels)
-        if (
-            training.variation and not hmt_leads
-        ):  # what the network has learned to ignore is not novel
+        planes, missing = to_planes(
+            _cells_on(regions, not hmt_leads, rngs[code]), training.channels
+        )
+        # What the network has learned to ignore is not novel.
+        if training.variation and not hmt_leads:
             varied = np.ascontiguousarray(planes.reshape(len(planes), CELL, -1, CELL)[:, :, ::2])
             training.variation.apply(varied, rngs[code])
             planes.reshape(len(planes), CELL, -1, CELL)[:, :, ::2] = varied
@@ -193,8 +196,11 @@ def fit_novelty(
     return Novelty(rivals, np.array(means), np.array(whiteners), float(midpoint))
 
 
-def _cells_on(regions: Sequence[Region], rng: np.random.Generator) -> np.ndarray:
-    """Cells whose cores hold some of the regions, side by side."""
+def _cells_on(regions: Sequence[Region], tiled: bool, rng: np.random.Generator) -> np.ndarray:
+    """Cells whose cores hold some of the regions, side by side.
+
+    With ``tiled``, some more repeat a small square, as the network's crops do.
+    """
     strips = []
     all_corners, _ = find_cells(regions, 4, N_NOVELTY_CELLS, 8, rng)
     for (image, _, _), corners in zip(regions, all_corners, strict=True):
@@ -202,4 +208,6 @@ def _cells_on(regions: Sequence[Region], rng: np.random.Generator) -> np.ndarray
             cores = corners - rng.integers(CORE - 3, size=corners.shape)
             cores = cores.clip(0, np.maximum(np.array(image.shape[:2]) - CORE, 0))
             strips.append(squares(image, cores - (CELL - CORE) // 2, CELL))
+            for top, left in (corners[::TILED_STEP] + 2 - TILE // 2).clip(0) if tiled else []:
+                strips.append(square(image[top : top + TILE, left : left + TILE], (0, 0), CELL))
     return joined(strips)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ..._compute.threads import thread_map
 from ..._grid.maps import blur, enlarge, grid_shape
@@ -27,6 +28,15 @@ class Drift(NamedTuple):
     """What an image's noise and sharpness do to the descriptions of its cells."""
 
     shifts: np.ndarray | None = None  # (n_classes, n_levels * 2); None for no change
+    least: float = 0.0  # the novelty that the whole image has
+
+    @property
+    def size(self) -> float:
+        """The change of log amplitude at the second level, where texture should outlast noise."""
+        if self.shifts is None:
+            return 0.0
+        amplitudes = np.split(self.shifts.mean(axis=0), 2)[1]
+        return float(amplitudes[:2][-1])
 
 
 def class_levels(cores: Cores, textures: Textures) -> tuple[np.ndarray, np.ndarray]:
@@ -79,8 +89,9 @@ class Novelty:
         return np.where(cores.usable(), classes, -1), self.limit * np.tanh(offsets / self.limit)
 
     def _novelty(self, distances: np.ndarray, drift: Drift) -> np.ndarray:
-        logits = self.slope * np.log(np.maximum(distances, 1e-6) / self.midpoint)
-        return (1 + np.tanh(logits / 2)) / 2
+        """A change counts as a deviation too: enough noise would explain any image."""
+        logits = self.slope * np.log(np.maximum(distances + drift.size**2, 1e-6) / self.midpoint)
+        return np.maximum((1 + np.tanh(logits / 2)) / 2, drift.least)
 
     def of_sample(self, cores: Cores, textures: Textures, drift: Drift) -> tuple[float, float]:
         """The mean novelty of scattered cells and the largest class's share; NaN if none counts."""
@@ -116,8 +127,6 @@ class Novelty:
             counts, *sums = blur(blur(maps * (classes == code)))[:, classes == code]
             distances[classes == code] = np.square(sums / counts).mean(axis=0)
         # A cell across a boundary is like neither class, and the median passes over it.
-        from scipy import ndimage  # labels alone need no SciPy
-
         values = self._novelty(ndimage.median_filter(distances, 3, mode="nearest"), drift)
         return enlarge(values[None], view.shape, CORE)[0].clip(0, 1)
 

@@ -34,6 +34,7 @@ class TrainingSet(NamedTuple):
     spread: float  # the deviation of the first plane
     variation: Variation | None  # of the network's crops
     features: Any = None  # the `WindowFeatures` of the user's transformer, if there is one
+    second_looks: frozenset[int] = frozenset()  # the classes whose HMT needs a second tree
 
     @property
     def is_grown(self) -> bool:

@@ -16,6 +16,7 @@ MAX_WINDOWS = 1024
 DENSE_PIXELS = 2**23  # of windows that are mostly labelled
 STROKE_PIXELS = 2**26  # of windows that are mostly unlabelled
 PATCH_PIXELS = 2**16  # for each class; a patch shows no boundary, so more of them add little
+NEW_PATCH_PIXELS = 2**18  # up to this, each patch gets a window, since it may show another look
 # Where labels begin to count as dense, and where they do in full. The first pair is for all the
 # labelled pixels, each counted by the share of its window that is labelled.
 SOLID_PIXELS, RAREST_PIXELS = (2e3, 2e5), (400, 2500)
@@ -41,6 +42,7 @@ class Window(NamedTuple):
     depth_features: np.ndarray | None = None
     folds: np.ndarray | None = None  # of each label, or -1 where it is never held back
     grown: np.ndarray | None = None  # the codes, with the regions that strokes were grown into
+    missed: np.ndarray | None = None  # the labels that came out wrong when they were held back
 
     @property
     def taught(self) -> np.ndarray:
@@ -52,7 +54,8 @@ class Window(NamedTuple):
         return np.isin(self.folds, folds)
 
     def relabelled(self, codes: np.ndarray) -> "Window":
-        return self._replace(codes=codes, counts=class_counts(codes, len(self.counts)), grown=None)
+        counts = class_counts(codes, len(self.counts))
+        return self._replace(codes=codes, counts=counts, grown=None, missed=None)
 
     @property
     def sparse(self) -> bool:
@@ -111,13 +114,16 @@ def choose_windows(
     holds = np.array([window.counts > 0 for window in windows])
     turns = np.where(holds, holds.cumsum(axis=0), np.inf).min(axis=1)
     chosen: list[Window] = []
+    sources: set[int] = set()
     patch_pixels, room = np.zeros(n_classes), {False: n_pixels, True: stroke_pixels}
     for index in np.argsort(turns, kind="stable")[: np.isfinite(turns).sum()]:
         window = windows[index]
         if turns[index] > 1 and (room[window.sparse] <= 0 or len(chosen) >= MAX_WINDOWS):
             continue
-        if window.patch and patch_pixels[window.counts.argmax()] >= PATCH_PIXELS:
+        limit = PATCH_PIXELS if window.source in sources else NEW_PATCH_PIXELS
+        if window.patch and patch_pixels[window.counts.argmax()] >= limit:
             continue
+        sources.add(window.source)
         chosen.append(window)
         room[window.sparse] -= window.codes.size
         patch_pixels += window.counts * window.patch

@@ -95,12 +95,17 @@ class EdgeRefinement:
         )
 
     @lazy
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each 2×2 block, its pixels' mean costs, and what the 4×4 blocks add to its scores."""
+        costs = block_means(self.pixel_costs, 1)
+        return costs, enlarge(self._block_scores(costs), costs.shape[1:], 2)
+
+    @lazy
     def scores(self) -> np.ndarray:
         """``(n_classes, H, W)``: log posteriors, up to a constant and a temperature."""
         edges, coarse_scale = self.decoder.edges, self.decoder.coarse_scale
         # The prior is found on 2×2 blocks, which is quicker and less noisy than on pixels.
-        pair_costs = block_means(self.pixel_costs, 1)
-        pair_scores = enlarge(self._block_scores(pair_costs), pair_costs.shape[1:], 2)
+        pair_costs, pair_scores = self._pairs
         if coarse_scale == 0:
             return add_enlarged(-self.pixel_costs, pair_scores, 2)
         prior = guided_prior(
@@ -120,6 +125,22 @@ class EdgeRefinement:
         scale = self.decoder.finest_scale
         labels = upsample(argmax(block_means(self.scores, scale)), self.planes.shape[1:], 2**scale)
         return with_known(labels, self.known)
+
+    def labels_by_value(self) -> np.ndarray:
+        """The class that the regression alone gives each pixel, from that pixel's own values.
+
+        Where classes differ in their values, this puts an edge on the right pixel. It is too noisy
+        and too slow for `labels`.
+        """
+        edges = self.decoder.edges
+        prior = guided_prior(
+            softmax(add_enlarged(-self.pixel_costs, self._pairs[1], 2)),
+            self.planes[: edges.n_guides],
+            self._present(0),
+            self.decoder.coarse_scale,
+            edges.least_contrast,
+        )
+        return argmax(prior)
 
     def probabilities(self) -> np.ndarray:
         """``(n_classes, H, W)``, with `labels` as their argmax."""

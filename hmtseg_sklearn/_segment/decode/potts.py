@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..._compute.jit import kernel
-from ..._compute.lanes import LANES, aligned, load, minimum, prefetch, splat, splice, store
+from ..._compute.lanes import (
+    LANES,
+    aligned,
+    check_shape,
+    load,
+    minimum,
+    prefetch,
+    splat,
+    splice,
+    store,
+)
 
 f32 = np.float32
 u64 = np.uint64  # an unsigned index is not checked for being negative
@@ -129,6 +139,7 @@ def potts_beliefs(
     """
     _, height, width = costs.shape
     inside = np.ones((height, width), f32) if inside is None else inside
+    check_shape(inside, height, width)
     sheared = _sheared(costs), _sheared(inside[None])
     caps = f32(boundary_cost) * _LENGTHS
     messages = np.zeros(4 * sheared[0].size, f32)

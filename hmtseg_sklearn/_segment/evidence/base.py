@@ -36,8 +36,8 @@ class Evidence(ABC):
         """Tiles must start at multiples of this, to share the grids that it works on."""
         return 2**BLOCK_SCALE
 
-    def with_noise(self, covariance: np.ndarray) -> Self:
-        """The evidence for planes that have this much more noise at each pixel."""
+    def under_change(self, noise: np.ndarray | None) -> Self:
+        """The evidence for an image of another sharpness, or with this covariance of more noise."""
         return self
 
 

@@ -70,4 +70,4 @@ def _hmt_without(training: TrainingSet, fold: int | None, rng: np.random.Generat
             return fit_hmt(plan, training.without(fold).labelled, *common)
     elif training.is_grown:
         plan = plan._replace(hmt=plan.hmt.loosened(ROUGHNESS, 1))
-    return fit_hmt(plan, training.labelled, *common)
+    return fit_hmt(plan, training.labelled, *common, second_looks=training.second_looks)

@@ -1,5 +1,6 @@
 """A model is trained today, and run on images that differ a little or a lot."""
 
+import copy
 import warnings
 
 import dask.array as da
@@ -16,8 +17,8 @@ from hmtseg_sklearn._grid.planes import ToneCurve
 from hmtseg_sklearn._segment.adapt.cells import cell_corners
 from hmtseg_sklearn._segment.tiling import judge_images
 from hmtseg_sklearn.datasets import load_sample_mosaic, load_textures, make_mosaic, make_scribbles
-from hmtseg_sklearn.exceptions import NoveltyWarning
-from tests.changes import CHANGES, MORE_CHANGES, changed
+from hmtseg_sklearn.exceptions import ExposureWarning, NoveltyWarning
+from tests.changes import CHANGES, HARSH_CHANGES, MORE_CHANGES, changed
 from tests.textures import PATCHES, accuracy, halves, mesh, stripes
 
 SAMPLE = load_sample_mosaic((320, 320))
@@ -29,24 +30,47 @@ def model():
     return Segmenter().fit(SAMPLE.patches, SAMPLE.names)
 
 
-STRONG_BLUR = pytest.mark.xfail(reason="blurred grass is partly taken for gravel")
+TONES = ["gain 0.7", "offset -30", "gamma 1.5", "gain 1.2, gamma 0.75"]
+STRONG = ["blur 1.1", "dim, soft, noisy"]
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        pytest.param(x, marks=[STRONG_BLUR] * (x in ("blur 1.1", "dim, soft, noisy")))
-        for x in ALL_CHANGES
-    ],
-)
+@pytest.mark.filterwarnings("ignore::hmtseg_sklearn.exceptions.ExposureWarning")
+@pytest.mark.parametrize("change", [x for x in ALL_CHANGES if x not in STRONG])
 def test_a_changed_image_gets_nearly_the_same_labels(model, change):
     clean = accuracy(model, SAMPLE.image, SAMPLE.truth)
     assert accuracy(model, changed(SAMPLE.image, ALL_CHANGES[change]), SAMPLE.truth) > clean - 0.06
 
 
+@pytest.mark.parametrize("change", [*STRONG, "noise 25", "blur 1.8"])
+def test_a_strong_change_costs_little_or_gets_a_warning(model, change):
+    image = changed(SAMPLE.image, (ALL_CHANGES | HARSH_CHANGES)[change])
+    clean = accuracy(model, SAMPLE.image, SAMPLE.truth)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        loss = clean - accuracy(model, image, SAMPLE.truth)
+    assert loss < 0.1 or {x.category for x in caught} & {NoveltyWarning, ExposureWarning}
+
+
+@pytest.mark.parametrize("change", TONES)
+def test_another_exposure_is_named_and_can_be_corrected(model, change):
+    image = changed(SAMPLE.image, ALL_CHANGES[change])
+    with pytest.warns(ExposureWarning, match=r"times the contrast.*adapt=True"):
+        [result] = model.segment([image], outputs=["labels"])
+    assert result.exposure_offset == pytest.approx(image.mean() - SAMPLE.image.mean(), abs=5)
+    below, above = ALL_CHANGES[change](SAMPLE.image.mean() + np.array([-1, 1]))
+    assert result.exposure_gain == pytest.approx((above - below) / 2, abs=0.1)
+    assert "exposure" not in result.correction
+    with warnings.catch_warnings(action="error"):
+        [result] = copy.copy(model).set_params(adapt=True).segment([image])
+    assert "exposure" in result.correction
+    assert (
+        np.mean(result.labels == SAMPLE.truth) > accuracy(model, SAMPLE.image, SAMPLE.truth) - 0.01
+    )
+
+
 @pytest.mark.parametrize("change", ["noise 5", "blur 0.7", "shift 0.5", "JPEG 80", "gain 0.7"])
 def test_training_on_changed_images_does_too(model, change):
-    other = Segmenter().fit([changed(x, ALL_CHANGES[change]) for x in SAMPLE.patches], SAMPLE.names)
+    other = Segmenter(adapt=True if change in TONES else "auto")
+    other.fit([changed(x, ALL_CHANGES[change]) for x in SAMPLE.patches], SAMPLE.names)
     task = SAMPLE.image, SAMPLE.truth
     assert accuracy(other, *task) > accuracy(model, *task) - 0.06
 
@@ -60,7 +84,7 @@ def test_without_adapting_noise_ruins_the_labels_and_is_called_novel():
 @pytest.mark.filterwarnings("error")
 def test_an_unchanged_image_is_left_as_it_is(model):
     [conditions] = judge_images(model.model_, [SAMPLE.image[:, :, None]], 1)
-    assert not conditions.changed and conditions.novelty < 0.1
+    assert not conditions.correction and conditions.novelty < 0.1
 
 
 def test_the_noise_level_is_recovered(model):
@@ -79,7 +103,9 @@ def test_a_fading_field_keeps_its_shares():
         return ndimage.gaussian_filter(120 + 40.0 * truth, 1) + rng.normal(0, 9, truth.shape), truth
 
     image, truth = field(0)
-    model = Segmenter(evidence="learned").fit([image], [make_scribbles(truth, random_state=0)])
+    model = Segmenter(evidence="learned", adapt=True).fit(
+        [image], [make_scribbles(truth, random_state=0)]
+    )
     image, truth = field(1)
     shares = [model.predict([gain * image])[0].mean() for gain in (1, 0.9, 0.8, 0.7)]
     assert_allclose(shares, truth.mean(), atol=0.02)
@@ -94,13 +120,13 @@ def test_one_class_alone_is_not_taken_for_another_under_other_light(dark_share):
         assert (model.predict([rng.normal(100 + 30 * code, 10, (128, 128))])[0] == code).all()
 
 
-def test_results_depend_on_the_image_alone_and_not_on_its_tiles_or_chunks(model):
+def test_results_depend_on_the_image_alone_and_not_on_its_tiles_or_chunks():
+    model = Segmenter(adapt=True).fit(SAMPLE.patches, SAMPLE.names)
     image = changed(0.8 * np.tile(SAMPLE.image, (2, 2))[:611], CHANGES["noise 5"])
-    [conditions] = judge_images(model.model_, [image[:, :, None]], 1)
-    assert conditions.curve and conditions.variant.noise
     [whole] = model.segment([image])
+    assert whole.correction == "exposure and noise"
     assert_array_equal(model.predict([SAMPLE.image, image])[1], whole.labels)
-    tiled = Segmenter(tile_size=256).fit(SAMPLE.patches, SAMPLE.names)
+    tiled = copy.copy(model).set_params(tile_size=256)
     [parts], lazy = tiled.segment([image]), da.from_array(image, chunks=(100, 333))
     assert np.mean(parts.labels == whole.labels) > 0.999
     assert_allclose(parts.novelty, whole.novelty, atol=0.02)

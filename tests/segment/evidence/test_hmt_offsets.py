@@ -6,19 +6,21 @@ from numpy.testing import assert_allclose
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn._grid.planes import to_planes
 from hmtseg_sklearn._segment.evidence.hmt import fit
-from hmtseg_sklearn._segment.evidence.hmt.offsets import class_offsets, measure_margins
+from hmtseg_sklearn._segment.evidence.hmt.offsets import class_offsets
+from hmtseg_sklearn._segment.evidence.hmt.squares import score_squares
 from hmtseg_sklearn._segment.evidence.view import View
 from tests.textures import PATCHES
 
 
 def test_margins_are_mean_extra_costs_on_each_class(monkeypatch):
     calls = []
-    monkeypatch.setattr(fit, "measure_margins", lambda *x: calls.append(x) or measure_margins(*x))
-    Segmenter(evidence="robust").fit(PATCHES, [0, 1])
-    _, _, textures, evidence, _ = calls[-1]
+    monkeypatch.setattr(fit, "score_squares", lambda *x: calls.append(x) or score_squares(*x))
+    Segmenter(evidence="robust", n_jobs=1).fit(PATCHES, [0, 1])
+    _, textures, evidence, _ = calls[-1]
     views = (View(*to_planes(x[:, :, None], textures.channels), textures) for x in PATCHES)
     means = np.array([evidence.costs(view).blocks.mean(axis=(1, 2)) for view in views])
-    margins, counts = measure_margins(*calls[-1])
+    squares = [score_squares(*call) for call in calls[-2:]]
+    margins, counts = [x.margins for x in squares], [x.n_all_blocks for x in squares]
     assert_allclose(margins, means - means.diagonal()[:, None], rtol=0.1)
     assert_allclose(counts, [x.size / 16 for x in PATCHES])
 

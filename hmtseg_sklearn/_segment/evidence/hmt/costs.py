@@ -90,8 +90,10 @@ class RobustHMT(Evidence):
     def costs(self, view: View) -> Costs:
         return Costs(blocks=self.levels.costs(view, self.tone.costs(view)) + column(self.offsets))
 
-    def with_noise(self, covariance: np.ndarray) -> Self:
-        return replace(self, tone=self.tone.with_noise(covariance))
+    def under_change(self, noise: np.ndarray | None) -> Self:
+        """Noise and blur shrink the margins, which the offsets would then outweigh."""
+        tone = self.tone if noise is None else self.tone.with_noise(noise)
+        return replace(self, tone=tone, offsets=np.zeros_like(self.offsets))
 
     def reordered(self, order: Sequence[int]) -> Self:
         """The evidence whose class ``k`` is this one's class ``order[k]``."""

@@ -25,6 +25,7 @@ TILE = 10  # the side of a square that is repeated to fill a crop
 STRIP = 16  # crops that are described at once, and stay in cache
 TILED_SHARE = 0.1  # crops of repeated squares, for each other crop
 PAINTED_SHARE = 0.5  # of the crops, that are of the user's own labels once those have been grown
+MISSED_WEIGHT = 8  # of a label that was wrong when held back, or a rare look would be drowned
 EDGE_DISTANCE = 8  # the most pixels from a pasted edge to a label on either side
 EDGE_WIDTHS = (0.2, 0.8)  # pixels, from a sharp edge to a soft one
 
@@ -101,6 +102,8 @@ def choose_anchors(windows: Sequence[Window], n_crops: int, rng: np.random.Gener
         for index, n_own in zip(*np.unique(owners, return_counts=True), strict=True):
             codes = windows[index].taught
             places = np.flatnonzero(codes == code)
+            if (missed := windows[index].missed) is not None:
+                places = np.repeat(places, np.where(missed.flat[places], MISSED_WEIGHT, 1))
             ranks = (np.arange(n_own) + rng.random(n_own)) * len(places) / n_own
             rows, columns = np.divmod(places[ranks.astype(int)], codes.shape[1])
             found.append(np.stack(np.broadcast_arrays(index, rows, columns, code), axis=1))

@@ -29,8 +29,8 @@ class Schedule(NamedTuple):
     share_power: float  # a batch has the classes in proportion to this power of their labels
 
 
-SPARSE = Schedule(480, 1500, 0.3, 0.7, 0.3, 0.0)
-DENSE = Schedule(640, 3500, 0.15, 0.3, 0.0, 0.5)
+SPARSE = Schedule(640, 2100, 0.3, 0.7, 0.3, 0.0)
+DENSE = Schedule(960, 5000, 0.15, 0.3, 0.0, 0.5)
 FOLD_EFFORT = 0.5  # a network for validation gets this share of the crops and steps
 SAMPLES_PER_CROP = 100
 DRIFT = 0.7  # noise along the differences between images, in units of those
@@ -96,6 +96,7 @@ def fit_networks(
 
     networks = plan.map(fit_first, range(len(folds)), "Learning context")
     tables = [_with_context(training, network, strips) for network in networks]
+    strips.clear()  # their pyramids are most of the memory that a fit takes
     return plan.map(fit_second, range(len(folds)), "Learning pixels")
 
 

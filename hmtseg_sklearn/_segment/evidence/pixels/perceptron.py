@@ -14,6 +14,7 @@ from ...._compute.lanes import (
     LANES,
     PAIR,
     aligned,
+    check_shape,
     interleave,
     load,
     load_pair,
@@ -180,6 +181,8 @@ def evaluate(
     given = [pyramid.n_local, *map(len, levels)][finest:]
     if given != list(map(len, perceptron.level_weights)):
         raise ValueError(f"The perceptron was not fitted to levels of {given} features.")
+    for level, maps in enumerate(levels, 1):
+        check_shape(maps, len(maps), *grid_shape(pyramid.shape, level))
     weights = list(map(_packed, perceptron.level_weights))
     layers = (
         _packed(perceptron.second_biases, perceptron.second_weights),

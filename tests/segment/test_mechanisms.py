@@ -1,0 +1,115 @@
+"""The steps of `fit`, each alone."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
+from hmtseg_sklearn._hmt.channels import fit_class_channels
+from hmtseg_sklearn._segment import blends, fit
+from hmtseg_sklearn._segment.data.variation import safe_variation
+from hmtseg_sklearn._segment.data.windows import Window, label_density
+from hmtseg_sklearn._segment.evidence.pixels import crops
+from hmtseg_sklearn._segment.grow import seeded_regions
+from hmtseg_sklearn._segment.looks import folds_lack_a_look
+from hmtseg_sklearn._segment.parameters import make_plan
+
+
+def window(codes, source=0, **fields):
+    return Window(codes[..., None], codes, np.bincount(codes[codes >= 0]), source, False, **fields)
+
+
+def training_of(n_images, density=0.0):
+    windows = [window(np.array([[0, 1]]), source) for source in range(n_images)]
+    return SimpleNamespace(
+        plan=make_plan(Segmenter(), ["a", "b"]), windows=windows, density=density
+    )
+
+
+@pytest.mark.parametrize(
+    ("n_images", "gain", "is_taken"),
+    [(1, 0.15, False), (1, 0.25, True), (2, 0.7, False), (2, 0.9, True)],
+)
+def test_a_blend_is_taken_only_if_it_earns_its_price(n_images, gain, is_taken):
+    def log_loss(blend):
+        return -gain * (blend[:3] == blends.TEXTURES[:3])
+
+    chosen = blends.choose_blend(training_of(n_images), log_loss)
+    assert chosen == (blends.TEXTURES if is_taken else blends.PIXELS)
+
+
+@pytest.mark.parametrize(("density", "scale"), [(0, 3), (1, 1)])
+def test_the_coarse_scale_is_validated_only_on_dense_labels(density, scale):
+    chosen = blends.choose_blend(training_of(1, density), lambda x: abs(x.coarse_scale - 1))
+    assert chosen.coarse_scale == scale
+
+
+def test_density_runs_from_strokes_to_masks():
+    dense = np.indices((512, 512))[1] // 256
+    strokes = np.where(np.indices((512, 512))[0] % 128 < 2, dense, -1)
+    assert [label_density([window(x)]) for x in (strokes, dense)] == [0, 1]
+    assert 0.1 < label_density([window(dense[:100, 206:306])]) < 0.9
+
+
+def test_only_regions_that_hold_a_stroke_are_grown():
+    labels, strokes = np.array([[0, 0, 1, 1, 0, 0]]), np.array([[0, -1, -1, 1, -1, -1]])
+    assert_array_equal(seeded_regions(labels, strokes), [[0, 0, 1, 1, -1, -1]])
+
+
+@pytest.mark.parametrize(
+    ("lost", "scattered", "lacks"), [(0, 0, False), (1, 0, True), (1, 0.2, False)]
+)
+def test_strokes_are_not_grown_if_the_only_mistake_is_a_whole_stroke(lost, scattered, lacks):
+    strokes = np.full((12, 100), -1)
+    strokes[::2] = [[0], [0], [0], [1], [1], [1]]
+    missed = (np.random.default_rng(0).random(strokes.shape) < scattered) & (strokes >= 0)
+    missed[0] = lost
+    assert folds_lack_a_look(SimpleNamespace(windows=[window(strokes, missed=missed)])) == lacks
+
+
+def test_classes_get_equally_many_crops_and_missed_labels_more():
+    codes, rng = np.repeat([[0] * 90 + [1] * 10], 10, axis=0), np.random.default_rng(0)
+    missed = np.indices(codes.shape)[1] < 10
+    anchors = crops.choose_anchors([window(codes, missed=missed)], 400, rng)
+    assert np.bincount(anchors.classes).tolist() == [200, 200]
+    assert_array_equal(codes[*anchors.places.T], anchors.classes)
+    share = crops.MISSED_WEIGHT / (crops.MISSED_WEIGHT + 8)
+    assert missed[*anchors.places.T].sum() == pytest.approx(200 * share, abs=2)
+
+
+def test_pasted_and_tiled_crops_keep_each_label_on_its_own_pixels(monkeypatch):
+    found, validation = [], fit.Validation
+    monkeypatch.setattr(fit, "Validation", lambda *x: found.append(x[0]) or validation(*x))
+    rng, truth = np.random.default_rng(0), np.indices((128, 512))[1] // 256
+    strokes = np.where(np.indices(truth.shape)[1] % 256 // 16 == 8, truth, -1)
+    Segmenter(augment=False, evidence="robust").fit([rng.normal(50 * truth, 1)], [strokes])
+    strips = [cut(rng) for cut in crops.plan_strips(found[0], 32, 1, rng)]
+    for strip in strips:
+        rows, columns = np.nonzero(strip.codes >= 0)
+        codes, values = strip.codes[rows, columns], strip.planes[0, rows, columns]
+        assert np.mean((np.sign(found[0].channels.basis[0, 0]) * values > 0) == codes) > 0.99
+        origins = strip.origins(rows, columns)
+        assert [found[0].windows[k].codes[i, j] for k, i, j in origins] == codes.tolist()
+    assert 0.2 < strips[0].pasted.mean() < 0.6 and not strips[-1].pasted.any()
+
+
+def test_exposure_is_varied_only_as_far_as_the_classes_stay_apart():
+    rng = np.random.default_rng(0)
+    tones = {
+        gap: [rng.normal(x, 0.02, (1, 2000)).astype("f4") for x in (0, gap)] for gap in (0.15, 3)
+    }
+    near, far = (safe_variation(x, 1.0, rng).strength for x in tones.values())
+    assert near < 0.3 and far == 1
+
+
+def test_speckle_is_compressed_and_additive_noise_is_not():
+    rng = np.random.default_rng(0)
+    speckled = [level * rng.gamma(3, 1, (2000, 2, 1)) for level in (0.01, 1)]
+    plain = [rng.normal(level, 5, (2000, 2, 1)) for level in (50, 150)]
+    assert fit_class_channels(plain).compression is None
+    channels = fit_class_channels(speckled)
+    dark, bright = (channels.compress(x).std() for x in speckled)
+    assert bright < 1.5 * dark
+    assert_allclose(channels.expand(channels.compress(speckled[1])), speckled[1], rtol=1e-3)
