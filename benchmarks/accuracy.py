@@ -118,8 +118,8 @@ def parts(suites: Suites) -> Iterator[Row]:
         "Robust evidence": {"evidence": "robust"},
         "Augmented training": {"augment": True},
         "Refit on grown scribbles": {"n_refits": 1},
-        "Networks, where they help": {"evidence": "auto"},
-        "Adapting (the defaults)": {"adapt": True},
+        "The pixel network, where it helps": {"evidence": "auto", "coarse_scale": "auto"},
+        "Adapting (the defaults)": {"adapt": "auto"},
     }
     model = published()
 

@@ -17,8 +17,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.ensemble import RandomForestClassifier
 
-from hmtseg_sklearn import BoundaryRefinementSegmenter, metrics
+from hmtseg_sklearn import BoundaryRefinementSegmenter, PretrainedFeatures, metrics
 
 from .measure import Row, print_rows
 from .peers import filter_forest
@@ -26,6 +27,11 @@ from .tasks import Task, load_tasks, load_volumes
 
 STORED = Path(__file__).parent / "results" / "defaults.csv"
 COMPARED = ["mIoU", "error"]
+OWN_EVIDENCE: dict[str, dict[str, Any]] = {
+    "none": {},
+    "pretrained": {"features": PretrainedFeatures()},
+    "forest": {"classifier": RandomForestClassifier(), "evidence": {"classifier": 1}},
+}
 
 
 def _accuracy(task: Task, labels: list[np.ndarray]) -> Row:
@@ -100,6 +106,7 @@ def main() -> None:
     add("--suites", nargs="+", default=[""], help="how tasks' names begin; default: all")
     add("--seeds", type=int, default=3, help="default: 3")
     add("--set", nargs="+", type=_parameter, default=[], metavar="NAME=LITERAL", help="parameters")
+    add("--own", choices=OWN_EVIDENCE, default="none", help="evidence as a user would bring it")
     add("--forest", action="store_true", help="run the filter forest, with one seed")
     add("--store", type=Path, help="a CSV file for the results")
     add("--against", type=Path, default=STORED, help="a stored run; default: that of the defaults")
@@ -112,7 +119,7 @@ def main() -> None:
     jobs = (
         delayed(measure_forest)(task)
         if args.forest
-        else delayed(measure_segmenter)(task, args.seeds, dict(args.set))
+        else delayed(measure_segmenter)(task, args.seeds, OWN_EVIDENCE[args.own] | dict(args.set))
         for task in tasks
     )
     results = pd.DataFrame([row for rows in Parallel(args.jobs)(jobs) for row in rows])

@@ -17,13 +17,14 @@ from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter, metrics
-from hmtseg_sklearn.exceptions import NoveltyWarning
+from hmtseg_sklearn.exceptions import ExposureWarning, NoveltyWarning
 from tests.changes import CHANGES, HARSH_CHANGES, MORE_CHANGES, changed
 
 from .measure import Row, print_rows
 from .tasks import Task, load_tasks
 
 ALL_CHANGES = {"none": np.asarray} | CHANGES | MORE_CHANGES | HARSH_CHANGES
+OUTPUTS = ("labels", "probabilities")
 
 
 def _fit(task: Task, **options: Any) -> BoundaryRefinementSegmenter:
@@ -31,20 +32,24 @@ def _fit(task: Task, **options: Any) -> BoundaryRefinementSegmenter:
 
 
 @cache
-def _under_changes(data: Path, suite: str) -> dict[str, np.ndarray]:
+def _models(data: Path, suite: str) -> list[tuple[Task, BoundaryRefinementSegmenter]]:
+    return [(x, _fit(x)) for x in load_tasks(data, (suite,)) if not x.name.endswith("-b")]
+
+
+@cache
+def _under_changes(data: Path, suite: str, adapt: bool | str) -> dict[str, np.ndarray]:
     """For each change, a row for each task: error, mIoU, calibration error, share that warn."""
     rows: dict[str, list] = {name: [] for name in ALL_CHANGES}
-    for task in load_tasks(data, (suite,)):
-        if task.name.endswith("-b"):
-            continue
-        model = _fit(task)
+    for task, model in _models(data, suite):
         for name, change in ALL_CHANGES.items():
             X = [changed(image, change) for image in task.X_test]
-            results = model.segment(X, outputs=["labels", "probabilities"])
-            labels, chances = ([x[key] for x in results] for key in ("labels", "probabilities"))
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                results = model.set_params(adapt=adapt).segment(X, outputs=OUTPUTS)
+            labels, chances = ([x[key] for x in results] for key in OUTPUTS)
             error = 100 * (1 - metrics.pixel_accuracy(task.y_test, labels))
             ece = metrics.expected_calibration_error(task.y_test, chances, model.classes_)
-            warned = np.mean([x.image_novelty > 0.5 for x in results])
+            warned = sum(x.category in (NoveltyWarning, ExposureWarning) for x in caught) / len(X)
             rows[name].append([error, 100 * metrics.mean_iou(task.y_test, labels), ece, warned])
     return {name: np.array(values) for name, values in rows.items()}
 
@@ -52,33 +57,39 @@ def _under_changes(data: Path, suite: str) -> dict[str, np.ndarray]:
 def _by_change(columns: dict[str, dict[str, float]]) -> Iterator[Row]:
     for name in ALL_CHANGES:
         yield {"change": name} | {title: values[name] for title, values in columns.items()}
-    for name, group in [("mean of the first eight", CHANGES), ("of the next eight", MORE_CHANGES)]:
+    groups = {"first five": list(CHANGES)[:5], "first eight": CHANGES, "next eight": MORE_CHANGES}
+    for name, group in groups.items():
         means = {key: np.mean([values[x] for x in group]) for key, values in columns.items()}
-        yield {"change": name} | means
+        yield {"change": f"mean of the {name}"} | means
+
+
+def _columns(data: Path, suite: str, figure: int) -> dict[str, dict[str, float]]:
+    layout = {
+        suite: ("auto", figure),
+        f"{suite} warn": ("auto", 3),
+        f"{suite} True": (True, figure),
+    }
+    return {
+        title: {k: x[:, index].mean() for k, x in _under_changes(data, suite, adapt).items()}
+        for title, (adapt, index) in layout.items()
+    }
 
 
 def mosaics(data: Path) -> Iterator[Row]:
-    """Error in % and calibration error, when only the test image is changed."""
-    columns = {}
-    for suite in ("brodatz", "prague"):
-        for title, index in [(suite, 0), (f"{suite} ECE", 2)]:
-            columns[title] = {k: x[:, index].mean() for k, x in _under_changes(data, suite).items()}
-    return _by_change(columns)
+    """Error in %, the share of images that get a warning, and the error with adapt=True."""
+    return _by_change(_columns(data, "brodatz", 0) | _columns(data, "prague", 0))
 
 
 def field(data: Path) -> Iterator[Row]:
-    """mIoU in % on half of the `masks` tasks, and the share of images that raise the warning."""
-    found = _under_changes(data / "field", "masks").items()
-    return _by_change(
-        {t: {k: x[:, i].mean() for k, x in found} for t, i in [("mIoU", 1), ("warn", 3)]}
-    )
+    """The same, as mIoU in % on half of the `masks` tasks."""
+    return _by_change(_columns(data / "field", "masks", 1))
 
 
 def warning(data: Path) -> Iterator[Row]:
-    """The share of images that raise the warning, of those that a change costs over 20 points."""
+    """The share of images that get a warning, of those that a change costs over 20 points."""
     warned = []
     for folder, suite in [(data, "brodatz"), (data, "prague"), (data / "field", "masks")]:
-        found = _under_changes(folder, suite)
+        found = _under_changes(folder, suite, "auto")
         for rows in found.values():
             warned += rows[rows[:, 0] > found["none"][:, 0] + 20, 3].tolist()
     yield {"tasks": len(warned), "warn": np.mean(warned)}
@@ -122,6 +133,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs), help="default: all")
     args = parser.parse_args()
     warnings.simplefilter("ignore", NoveltyWarning)
+    warnings.simplefilter("ignore", ExposureWarning)
     for name in args.only:
         print(f"\n## {name}\n\n{jobs[name].__doc__}\n", flush=True)
         print_rows(jobs[name](args.data))
