@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
-from math import prod
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -25,7 +24,6 @@ from ..io._writers import put_bands
 from ..measure._finding import Rules
 from ..measure._objects import Survey, sizes_in, survey
 from ..measure._scale import scale_of
-from ..measure._tiles import MAX_IN_MEMORY
 from ._job import FileOutput, Result, Source, TableOutput
 
 SUMMARY = "object_summary"
@@ -134,11 +132,6 @@ class Measuring:
         def check(source: Source) -> None:
             check_flat(source.header, "Polygons")
             self._check(source)
-            if (n_pixels := prod(frame_grid(source))) > MAX_IN_MEMORY:
-                raise ValueError(
-                    f"The image has {n_pixels:,} pixels, and the limit for polygons is "
-                    f"{MAX_IN_MEMORY:,}. Cut it into parts; the tables have no such limit."
-                )
             if source.header.transform:  # an extra: ask for it before the work
                 import_module("pyogrio"), import_module("shapely")
 

@@ -2,7 +2,10 @@
 
 import json
 import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -10,12 +13,16 @@ import numpy as np
 from .. import measure
 from .._validation.wording import setting
 from ..measure._ground import to_map
+from ..measure._tiles import shifted, steps, tiles, with_rim
 from ._image import Image, check_flat, is_placed
 from ._legend import LabelFormat, Legend
 from ._reading import File
 from ._writers import drafted, to_indices
 
-MAX_OUTLINE = 2**24  # sides of pixels
+MAX_OUTLINE = 2**27  # sides of pixels, in all
+MAX_OWN_OUTLINE = 2**24  # and of one object, whose points are all held as Python numbers at once
+FEATURES_AT_ONCE = 20_000
+CACHE_BYTES = 2**28  # for GDAL to hold a row of blocks of the widest slide
 LAYER = "regions"
 Rings = list[np.ndarray]
 
@@ -27,7 +34,11 @@ def write_polygons(
     *,
     model: Any = None,
     legend: Legend | None = None,
-    min_size: int = 1,
+    classes: Any = None,
+    min_size: Any = 1,
+    connectivity: int = 1,
+    split: bool = False,
+    fill_holes: Any = False,
     unit: str | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -40,21 +51,31 @@ def write_polygons(
         degrees if ``like`` is on a map, and otherwise in pixels, as QuPath takes it.
     labels, like, model, legend, overwrite
         As in `write_labels`.
-    min_size, unit
+    classes, min_size, connectivity, split, fill_holes, unit
         As in `measure.object_table`.
     """
     indices, form, like = to_indices(labels, like, model, legend)
     check_flat(like, "Polygons")
+
+    def index(label: Any) -> int:
+        return int(form.encode(np.array([label]))[0])
+
+    if classes is not None:
+        classes = [*map(index, [classes] if np.isscalar(classes) else classes)]
+    if isinstance(min_size, Mapping):
+        min_size = {index(label): size for label, size in min_size.items()}
     with drafted(path, (".gpkg", ".geojson"), like, overwrite) as draft:
-        put_polygons(draft, find_objects(indices, form, like, min_size, unit), form, like)
-
-
-def find_objects(
-    indices: Any, form: LabelFormat, like: Image, min_size: int, unit: str | None
-) -> measure.Objects:
-    """The objects of palette indices. Their ``class`` is an index too."""
-    masked = np.ma.masked_equal(indices[()], form.missing_index, copy=False)
-    return measure.find_objects(masked, like, min_size=min_size, unit=unit)
+        objects = measure.find_objects(
+            np.ma.masked_equal(indices, form.missing_index, copy=False),
+            like,
+            classes=classes,
+            min_size=min_size,
+            connectivity=connectivity,
+            split=split,
+            fill_holes=fill_holes,
+            unit=unit,
+        )
+        put_polygons(draft, objects, form, like)
 
 
 def class_column(indices: np.ndarray, form: LabelFormat) -> np.ndarray:
@@ -64,72 +85,117 @@ def class_column(indices: np.ndarray, form: LabelFormat) -> np.ndarray:
     return table[indices.astype(int)]
 
 
-def _trace(objects: measure.Objects) -> list[list[Rings]]:
+def _check_outlines(objects: measure.Objects) -> None:
+    lengths = np.zeros(len(objects.table["object"]) + 1, np.int64)
+    for window in tiles(objects.numbers.shape):
+        rimmed = with_rim(objects.numbers, window)
+        own = shifted(rimmed, (0, 0))
+        for step in steps(ndim=2, connectivity=1):
+            np.add.at(lengths, own[own != shifted(rimmed, step)], 1)
+    for subject, length, limit in [
+        ("The outlines are", lengths[1:].sum(), MAX_OUTLINE),
+        ("One object's outline is", lengths[1:].max(initial=0), MAX_OWN_OUTLINE),
+    ]:
+        if length > limit:
+            raise ValueError(
+                f"{subject} {length:,} pixels long, and the limit for polygons is {limit:,}. Raise "
+                f"{setting('min_size')}, or leave the background out with {setting('classes')}."
+            )
+
+
+@contextmanager
+def _for_gdal(numbers: Any, folder: Path) -> Iterator[tuple[Any, Any]]:
+    """A map and its mask. GDAL traces line by line, so a large one can stay on the disk."""
+    import rasterio
+
+    if isinstance(numbers, np.ndarray):
+        yield numbers, numbers > 0
+        return
+    height, width = numbers.shape
+    form = {"height": height, "width": width, "count": 1, "tiled": True, "compress": "zstd"}
+    form |= {"zstd_level": 1, "bigtiff": "yes"}
+    with (
+        TemporaryDirectory(dir=folder) as scratch,
+        rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES),
+        rasterio.open(Path(scratch, "numbers.tif"), "w+", dtype="int32", **form) as values,
+        rasterio.open(Path(scratch, "mask.tif"), "w+", dtype="uint8", **form) as mask,
+    ):
+        for window in tiles(numbers.shape):
+            part, place = numbers[window], rasterio.windows.Window.from_slices(*window)
+            values.write(part, 1, window=place)
+            mask.write((part > 0).view(np.uint8), 1, window=place)
+        yield rasterio.band(values, 1), rasterio.band(mask, 1)
+
+
+def _trace(objects: measure.Objects, folder: Path) -> list[list[Rings]]:
     """Each object's polygons, in pixels. Parts that meet at a corner are apart, to be valid."""
     from rasterio import errors, features
 
-    numbers = objects.numbers
-    length = np.count_nonzero(numbers[1:] != numbers[:-1])
-    length += np.count_nonzero(numbers[:, 1:] != numbers[:, :-1])
-    if length > MAX_OUTLINE:
-        raise ValueError(
-            f"The outlines are {length:,} pixels long, and the limit for polygons is "
-            f"{MAX_OUTLINE:,}. Raise {setting('min_size')}, or cut the image into parts."
-        )
+    _check_outlines(objects)
     parts: list[list[Rings]] = [[] for _ in objects.table["object"]]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", errors.NotGeoreferencedWarning)
-        for polygon, number in features.shapes(numbers, numbers > 0, connectivity=4):
-            parts[int(number) - 1].append([np.array(x, np.int32) for x in polygon["coordinates"]])
+        with _for_gdal(objects.numbers, folder) as (numbers, mask):
+            for polygon, number in features.shapes(numbers, mask, connectivity=4):
+                rings = [np.array(ring, np.int32) for ring in polygon["coordinates"]]
+                parts[int(number) - 1].append(rings)
     return parts
 
 
 def put_polygons(path: Path, objects: measure.Objects, form: LabelFormat, like: Image) -> None:
     write = _write_geopackage if path.suffix.lower() == ".gpkg" else _write_geojson
-    write(path, _trace(objects), objects.table, form, like)
+    write(path, _trace(objects, path.absolute().parent), objects.table, form, like)
+
+
+def _as_wkb(parts: list[list[Rings]], like: Image) -> np.ndarray:
+    import shapely
+
+    polygons = [polygon for part in parts for polygon in part]
+    rings = [ring for polygon in polygons for ring in polygon]
+    columns, rows = np.concatenate([np.empty((0, 2)), *rings]).T
+    # A GIS draws an image that has no place below the x axis.
+    points = to_map(like.transform, rows, columns) if like.transform else (columns, -rows)
+    offsets = [np.cumsum([0, *map(len, items)]) for items in (rings, polygons, parts)]
+    kind = shapely.GeometryType.MULTIPOLYGON
+    return shapely.to_wkb(shapely.from_ragged_array(kind, np.stack(points, axis=1), offsets))
 
 
 def _write_geopackage(
     path: Path, parts: list[list[Rings]], table: Any, form: LabelFormat, like: Image
 ) -> None:
     import pyogrio
-    import shapely
 
-    polygons = [polygon for part in parts for polygon in part]
-    rings = [ring for polygon in polygons for ring in polygon]
-    columns, rows = np.concatenate([np.empty((0, 2)), *rings]).T
     if is_placed(like) and not like.transform:
         raise ValueError(
             f"{like.path} has only control points, so a GeoPackage would not lie on it. Warp the "
             "image to a map first, or write a .geojson in pixels."
         )
-    # A GIS draws an image that has no place below the x axis.
-    points = to_map(like.transform, rows, columns) if like.transform else (columns, -rows)
-    offsets = [np.cumsum([0, *map(len, items)]) for items in (rings, polygons, parts)]
-    kind = shapely.GeometryType.MULTIPOLYGON
-    shapes = shapely.from_ragged_array(kind, np.stack(points, axis=1), offsets)
     classes = class_column(table["class"], form)
     classes = classes.astype(str).astype(object) if form.legend.names else classes.astype(np.int64)
     table = table | {"class": classes, "unit": table["unit"].astype(object)}
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided")
-            pyogrio.raw.write(
-                path.absolute(),
-                shapely.to_wkb(shapes),
-                list(table.values()),
-                list(table),
-                layer=LAYER,
-                driver="GPKG",
-                geometry_type="MultiPolygon",
-                crs=like.crs.to_wkt(version="WKT2_2019") if like.crs else None,
-                dataset_options={"VERSION": "1.3"},  # older GIS programs warn of 1.4
-            )
+        for start in range(0, max(len(parts), 1), FEATURES_AT_ONCE):
+            rows = slice(start, start + FEATURES_AT_ONCE)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "'crs' was not provided")
+                pyogrio.raw.write(
+                    path.absolute(),
+                    _as_wkb(parts[rows], like),
+                    [column[rows] for column in table.values()],
+                    list(table),
+                    layer=LAYER,
+                    driver="GPKG",
+                    geometry_type="MultiPolygon",
+                    crs=like.crs.to_wkt(version="WKT2_2019") if like.crs else None,
+                    # Older GIS programs warn of version 1.4.
+                    dataset_options=None if start else {"VERSION": "1.3"},
+                    append=start > 0,
+                )
         # The last of it is written on closing, where a full disk raises nothing.
         written = pyogrio.read_info(path.absolute(), force_feature_count=True)["features"]
     except RuntimeError as error:
         raise OSError(f"{path.name} could not be written ({error}).") from error
-    if written != len(shapes):
+    if written != len(parts):
         raise OSError(f"{path.name} could not be written whole. Is the disk full?")
 
 

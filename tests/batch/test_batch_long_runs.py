@@ -143,12 +143,11 @@ def test_shares_of_a_store_take_little_memory():
     assert peak < labels.nbytes / 3
 
 
-def test_polygons_past_the_limit_are_refused_from_the_header(scene):
+def test_a_slide_is_refused_neither_objects_nor_polygons(scene):
     zarr.create_array("a.zarr", shape=(10**5, 10**5), chunks=(512, 512), dtype="u1")
     options = {"outputs": ["objects", "polygons"], "cancel": lambda: True}
     report = io.segment_files(scene.segmenter, "a.zarr", "out", **options)
-    assert "a.zarr gets no polygons" in str(report.failed[Path("a.zarr")])
-    assert f"{2**27:,}" in str(report.failed[Path("a.zarr")])
+    assert report.cancelled and not report.failed
 
 
 def test_outlines_past_the_limit_cost_no_other_output(refused, scene, monkeypatch):
