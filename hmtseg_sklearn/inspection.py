@@ -24,7 +24,8 @@ from ._wavelets.pyramid import Pyramid
 __all__ = ["channel_importance"]
 
 # Wide enough to keep a texture, and narrow enough that an image holds many of them.
-SQUARE = 32
+SQUARE, SMALL_SQUARE = 32, 16
+LEAST_SQUARES = 64  # with fewer, the scores would vary by chance more than by channel
 MAX_REPEATS = 1000
 STRIP_VALUES = 2**20  # that are altered at once, which bounds the memory
 
@@ -176,8 +177,9 @@ def _patchwork(
     """An array of ``shape``, of squares or cubes from random places in any of the images."""
     out = np.empty(shape, np.result_type(*images))
     sizes = np.array([image.size for image in images])
-    for corner in product(*(range(0, side, SQUARE) for side in shape[:-1])):
-        square = out[tuple(slice(start, start + SQUARE) for start in corner)]
+    step = SQUARE if shape[-3] * shape[-2] >= LEAST_SQUARES * SQUARE**2 else SMALL_SQUARE
+    for corner in product(*(range(0, side, step) for side in shape[:-1])):
+        square = out[tuple(slice(start, start + step) for start in corner)]
         source = images[rng.choice(len(images), p=sizes / sizes.sum())]
         if source.ndim > out.ndim:  # a stack among single images
             source = source[rng.integers(len(source))]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from .._grid.labels import UNLABELLED
+from .._grid.maps import argmax
 from .._hmt.samples import without_missing
 from .data.training import TrainingSet
 from .data.windows import Window
@@ -14,6 +15,7 @@ from .evidence.base import Costs
 from .evidence.view import View
 from .validation import Choice, decode_blend
 
+SURE = 0.6  # the prior with which a pixel's own values overrule its region
 Reader = Callable[[int], tuple[View, dict[str, Costs]]]
 
 
@@ -31,11 +33,22 @@ def grow_strokes(training: TrainingSet, choice: Choice, read: Reader) -> Trainin
             return window
         decoded = decode_blend(training, *read(index), choice.blend, choice.bias, window.codes)
         grown = seeded_regions(decoded.labels, window.codes)
-        if isinstance(decoded, EdgeRefinement):  # the network alone draws thin parts too thick
-            grown[(decoded.labels_by_value() != grown) & (window.codes == UNLABELLED)] = UNLABELLED
+        if isinstance(decoded, EdgeRefinement):
+            checked = checked_by_value(grown, decoded.prior_by_value())
+            grown = np.where(window.codes == UNLABELLED, checked, grown)
         return window._replace(grown=without_missing(window.image, grown))
 
     return training.with_windows(training.plan.map(grow, range(len(training.windows)), "Growing"))
+
+
+def checked_by_value(grown: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Pixels whose values say another class get that one if they are sure, and otherwise none.
+
+    Strokes keep clear of edges, so the network alone draws thin parts too thick.
+    """
+    classes = argmax(prior)
+    trusted = (classes == grown) | ((prior.max(axis=0) > SURE) & (grown != UNLABELLED))
+    return np.where(trusted, classes.astype(grown.dtype), UNLABELLED)
 
 
 def seeded_regions(labels: np.ndarray, strokes: np.ndarray) -> np.ndarray:

@@ -28,6 +28,8 @@ LOSS_FLOOR = 0.005  # a loss far under this is no better than none
 SHARE_POWERS = (0.45, 0.65)  # from strokes to dense masks; Bayes' 1 would swallow rare classes
 STRIDE = 8  # between the unlabelled pixels that the shares are estimated from
 USUAL_TEMPERATURE = 1.0
+# A power on the held-back temperature. The folds learn from less, and err more than the model.
+TEMPERATURE_TRUST = 0.6
 
 
 class Choice(NamedTuple):
@@ -185,9 +187,8 @@ class Validation:
             np.bincount(self.classes, x, len(shares))
             for x in (self.weights * (labels == self.classes), self.weights)
         )
-        return Choice(
-            blend, self.bias(blend), temperature, right / np.where(totals > 0, totals, np.nan)
-        )
+        recall = right / np.where(totals > 0, totals, np.nan)
+        return Choice(blend, self.bias(blend), temperature**TEMPERATURE_TRUST, recall)
 
 
 def decode_blend(

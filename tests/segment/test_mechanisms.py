@@ -12,7 +12,7 @@ from hmtseg_sklearn._segment import blends, fit
 from hmtseg_sklearn._segment.data.variation import safe_variation
 from hmtseg_sklearn._segment.data.windows import Window, label_density
 from hmtseg_sklearn._segment.evidence.pixels import crops
-from hmtseg_sklearn._segment.grow import seeded_regions
+from hmtseg_sklearn._segment.grow import checked_by_value, seeded_regions
 from hmtseg_sklearn._segment.looks import folds_lack_a_look
 from hmtseg_sklearn._segment.parameters import make_plan
 
@@ -67,6 +67,11 @@ def test_strokes_are_not_grown_if_the_only_mistake_is_a_whole_stroke(lost, scatt
     missed = (np.random.default_rng(0).random(strokes.shape) < scattered) & (strokes >= 0)
     missed[0] = lost
     assert folds_lack_a_look(SimpleNamespace(windows=[window(strokes, missed=missed)])) == lacks
+
+
+def test_a_grown_pixel_follows_its_own_value_or_is_dropped():
+    grown, second = np.array([[0, 0, 0, -1]]), np.array([[0.45, 0.55, 0.9, 0.9]], "f4")
+    assert_array_equal(checked_by_value(grown, np.array([1 - second, second])), [[0, -1, 1, -1]])
 
 
 def test_classes_get_equally_many_crops_and_missed_labels_more():

@@ -48,7 +48,7 @@ def model():
 def test_neighbouring_slices_make_labels_better_and_less_combed(model):
     flat = Segmenter().fit(VOLUME[8::12], STROKES[8::12]).predict(NEXT)
     [solid] = model.predict([NEXT])
-    assert np.mean(solid != NEXT_TRUTH) < min(0.9 * np.mean(flat != NEXT_TRUTH), 0.075)
+    assert np.mean(solid != NEXT_TRUTH) < 0.8 * np.mean(flat != NEXT_TRUTH)
     combing = [np.mean(np.diff(x, axis=0) != 0) / np.mean(np.diff(x) != 0) for x in (flat, solid)]
     assert combing[1] < 1.3 < combing[0]
 

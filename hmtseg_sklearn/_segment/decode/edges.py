@@ -126,21 +126,20 @@ class EdgeRefinement:
         labels = upsample(argmax(block_means(self.scores, scale)), self.planes.shape[1:], 2**scale)
         return with_known(labels, self.known)
 
-    def labels_by_value(self) -> np.ndarray:
-        """The class that the regression alone gives each pixel, from that pixel's own values.
+    def prior_by_value(self) -> np.ndarray:
+        """``(n_classes, H, W)``: what the regression makes of each pixel's own values.
 
         Where classes differ in their values, this puts an edge on the right pixel. It is too noisy
         and too slow for `labels`.
         """
         edges = self.decoder.edges
-        prior = guided_prior(
+        return guided_prior(
             softmax(add_enlarged(-self.pixel_costs, self._pairs[1], 2)),
             self.planes[: edges.n_guides],
             self._present(0),
             self.decoder.coarse_scale,
             edges.least_contrast,
         )
-        return argmax(prior)
 
     def probabilities(self) -> np.ndarray:
         """``(n_classes, H, W)``, with `labels` as their argmax."""

@@ -79,4 +79,6 @@ def run_folder(
         for path, picture in mask_paths(Path(scratch), labels).items():
             io.write_labels(path, known[picture](), like_of(picture), model=segmenter)
         masks = scratch if labels else None
-        return io.segment_files(segmenter, images, output, masks=masks, **options)
+        return io.segment_files(
+            segmenter, images, output, masks=masks, min_size="auto", all_polygons=True, **options
+        )
