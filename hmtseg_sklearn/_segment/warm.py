@@ -147,8 +147,10 @@ class WarmStart(NamedTuple):
                 windows.append(window.relabelled(np.where(own == window.codes, own, UNLABELLED)))
         new = with_depth_features(training.with_windows([x for x in windows if x.counts.any()]))
         places = network.table.places
-        stale = self.added.near(places, STALE_REACH) | self.erased.near(places, STALE_REACH)
-        stale &= ~self.labels.without(self.erased).near(places, 0)
+        changed = np.minimum(self.added.distances(places), self.erased.distances(places))
+        kept = self.labels.without(self.erased).distances(places)
+        # A grown sample owes its class to the nearest label, and that may now be another.
+        stale = (kept > 0) & ((changed <= STALE_REACH) | (changed < kept))
         counts = self.labels.counts(self.plan.n_classes)
         shares = self.added.counts(self.plan.n_classes) / np.maximum(counts, 1)
         return continue_training(new, network, ~stale, shares, rng)

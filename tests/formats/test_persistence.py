@@ -53,6 +53,17 @@ def test_stored_segmenters_give_all_their_stored_results(name):
     assert not differences(results(model, image), expected)
 
 
+def test_a_model_of_format_2_reports_an_exposure_that_it_is_told_to_leave():
+    model, image, _ = WIDE["2, brighter and noisier"]
+    [corrected], [left] = (
+        copy.copy(model).set_params(adapt=adapt).segment([image], outputs=[])
+        for adapt in (True, "auto")
+    )
+    assert model.adapt is True
+    assert "exposure" in corrected.correction and "exposure" not in left.correction
+    assert left.exposure_offset == corrected.exposure_offset > 0
+
+
 # Each constant that `predict` reads from a model, another value, and a stored case that needs it.
 ALTERED = [
     ("tone", "weight", 0.42, "tiles and holes"),

@@ -118,4 +118,4 @@ def test_differences_of_labels_equal_those_of_their_maps():
     assert_array_equal(codes, np.where(new != old, new, -1))
     places, own = np.argwhere(np.ones((1, 3, 20, 20))), np.argwhere(codes >= 0)
     gaps = np.abs(places[:, None, 1:] - own)
-    assert_array_equal(added.near(places, 1), ((gaps <= (0, 1, 1)).all(axis=2)).any(axis=1))
+    assert_array_equal(added.distances(places) <= 1, ((gaps <= (0, 1, 1)).all(axis=2)).any(axis=1))

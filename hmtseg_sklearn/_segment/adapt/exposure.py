@@ -103,6 +103,11 @@ class Exposure:
     prior: float = 0.012  # nats a square for each of `scales` that a curve departs from no change
     scales: tuple[float, ...] = (0.5, 0.15, 0.07)  # of the offset in steps, log gain and log gamma
     threshold: float = 0.03  # nats a square that a curve must gain; at twice this it counts in full
+    few_squares: int = 128  # with this many, the prior and the threshold count twice
+    overhangs: tuple[float, float] = (
+        0.15,
+        0.5,
+    )  # of a curve's ends, as shares of the image's range
 
     @lazy
     def _bank(self) -> Bank:
@@ -129,8 +134,11 @@ class Exposure:
         if high - low < 1e-3 * self.step:
             return None
         pivot = float(summary.means.clip(low, high).mean())
-        origin, top = low - 0.15 * (high - low), high + 0.5 * (high - low)
-        caution = 1 + 128 / n_squares
+        origin, top = (
+            low - self.overhangs[0] * (high - low),
+            high + self.overhangs[1] * (high - low),
+        )
+        caution = 1 + self.few_squares / n_squares
 
         def curve(changes: np.ndarray) -> ToneCurve:
             offset, log_gain, log_gamma = changes

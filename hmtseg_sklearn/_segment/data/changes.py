@@ -48,16 +48,18 @@ class Labels(NamedTuple):
             codes.flat[keys // _CODES] = keys % _CODES
         return maps
 
-    def near(self, places: np.ndarray, reach: int) -> np.ndarray:
-        """Which ``(n, 4)`` places, of image, slice, row and column, have a label within reach."""
-        found, apart = np.zeros(len(places), bool), np.array([reach + 1, 1, 1])
+    def distances(self, places: np.ndarray) -> np.ndarray:
+        """From ``(n, 4)`` places, of image, slice, row and column, to a label in the same slice.
+
+        Each is the greater of the distances down and across, and infinite if there is no label.
+        """
+        found = np.full(len(places), np.inf)
         for number, (keys, shape) in enumerate(zip(self.keys, self.shapes, strict=True)):
             if len(keys):
                 own = np.stack(np.unravel_index(keys // _CODES, (1, *shape)[-3:]), axis=1)
-                among = places[:, 0] == number
-                tree = KDTree(own * apart)
-                distances, _ = tree.query(
-                    places[among, 1:] * apart, p=np.inf, distance_upper_bound=reach + 0.5
+                among, side = places[:, 0] == number, max(shape[-2:])
+                apart = np.array([2 * side, 1, 1])
+                found[among], _ = KDTree(own * apart).query(
+                    places[among, 1:] * apart, p=np.inf, distance_upper_bound=side
                 )
-                found[among] = np.isfinite(distances)
         return found

@@ -38,7 +38,7 @@ NARROW, WIDE = (16, 8), (32, 16)  # hidden units
 MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
 N_MASKS = 64
-MORE_STEPS = 250  # after a warm start
+MORE_STEPS = 400  # after a warm start
 LEAST_NEW_SHARE = 0.1  # of a class's samples, that its new labels count for
 
 
