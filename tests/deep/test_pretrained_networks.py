@@ -18,12 +18,16 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from skimage import data
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from hmtseg_sklearn import PretrainedFeatures
 from hmtseg_sklearn._features import network
 from hmtseg_sklearn.datasets import load_sample_mosaic
+from tests.colon import draw_strokes
+from tests.files import save
 
 SAMPLE = load_sample_mosaic((256, 256))
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -156,6 +160,18 @@ def test_a_folders_own_code_is_not_run(tmp_path):
     )
     with pytest.raises(ValueError, match="custom code"):
         PretrainedFeatures(tmp_path).fit([SAMPLE.image])
+
+
+def test_the_command_fits_and_runs_a_model_that_names_its_network(hmtseg):
+    strokes = draw_strokes((512, 512)) + 1
+    save("a.png", data.immunohistochemistry())
+    save("mask.png", strokes.astype(np.uint8))
+    options = "--ignore-label", 0, "--pretrained", "-o", "model"
+    assert "classifier" in hmtseg("fit", "a.png", "--masks", "mask.png", *options)
+    assert Path("model").stat().st_size < 2**20  # the network's weights would be 80 times that
+    hmtseg("predict", "model", "a.png", "-o", "out")
+    [path] = Path("out").glob("a*")
+    assert np.mean((np.array(Image.open(path)) == strokes)[strokes > 0]) > 0.93
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
