@@ -7,6 +7,7 @@ test images, and is then averaged over the suite's tasks.
 """
 
 import argparse
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -172,6 +173,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs), help="default: all")
     parser.add_argument("--suites", nargs="+", default=[""], help="default: all")
     args = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)  # the weaker settings earn many
     if args.data:
         tasks = list(load_tasks(args.data, tuple(args.suites)))
     else:

@@ -35,29 +35,33 @@ def _changed(first: list[np.ndarray], second: list[np.ndarray]) -> float:
     return 100 * float(np.mean([np.mean(x != y) for x, y in zip(first, second, strict=True)]))
 
 
-def _crops(model: BoundaryRefinementSegmenter, images: list[np.ndarray]) -> float:
-    rng, inner, wholes, parts = np.random.default_rng(0), np.s_[RIM:-RIM, RIM:-RIM], [], []
-    for image, whole in zip(images, model.predict(images), strict=True):
-        for top, left in rng.integers(np.maximum(whole.shape, CROP) - CROP + 1, size=(4, 2)):
-            box = np.s_[top : top + CROP, left : left + CROP]
-            wholes.append(whole[box][inner])
-            parts.append(model.predict([image[box]])[0][inner])
-    return _changed(wholes, parts)
+def crops(task: Task) -> Row:
+    """The inner pixels that differ in crops: those cut on the model's grid, and those anywhere."""
+    model, rng, inner = _fit(task), np.random.default_rng(0), np.s_[RIM:-RIM, RIM:-RIM]
+    maps, row = model.predict(task.X_test), {}
+    for name, step in [("on the grid", model.block_size_), ("anywhere", 1)]:
+        wholes, parts = [], []
+        for image, whole in zip(task.X_test, maps, strict=True):
+            corners = rng.integers(np.maximum(whole.shape, CROP) - CROP + 1, size=(4, 2))
+            for top, left in corners // step * step:
+                box = np.s_[top : top + CROP, left : left + CROP]
+                wholes.append(whole[box][inner])
+                parts.append(model.predict([image[box]])[0][inner])
+        row[name] = _changed(wholes, parts)
+    return row
 
 
-def from_strokes(task: Task) -> Row:
-    """The pixels that change in crops, at another scale, and under priors 1,000 times as strong."""
+def changes(task: Task) -> Row:
+    """The pixels that change from L = 2 to 4, and under priors 1,000 times as strong."""
     model = _fit(task)
-    row = {"crops": _crops(model, task.X_test)}
-    row["L 2 to 4"] = _changed(
-        *(model.set_params(coarse_scale=x).predict(task.X_test) for x in (2, 4))
-    )
+    scales = (model.set_params(coarse_scale=x).predict(task.X_test) for x in (2, 4))
     strong = HMTTextureModel(**{x: 1000 * getattr(HMTTextureModel(), x) for x in PRIORS})
     models = (_fit(task, estimator=x, evidence={"hmt": 1, "pixels": 1}) for x in (None, strong))
-    return row | {"priors": _changed(*(x.predict(task.X_test) for x in models))}
+    priors = (x.predict(task.X_test) for x in models)
+    return {"scale": _changed(*scales), "priors": _changed(*priors)}
 
 
-def from_masks(task: Task) -> Row:
+def search(task: Task) -> Row:
     """The test images' mIoU at each coarse scale, and at the one that `fit` searched for."""
     model, row = _fit(task), {}
     for scale in ["auto", *range(6)]:
@@ -74,14 +78,19 @@ def _by_set(measure: Callable[[Task], Row], tasks: list[Task]) -> Iterator[Row]:
 
 
 def main() -> None:
-    jobs = {"strokes": from_strokes, "masks": from_masks}
+    jobs = {
+        "crops": (crops, "strokes"),
+        "changes": (changes, "strokes"),
+        "search": (search, "masks"),
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="a folder with a tasks.json")
     parser.add_argument("--only", nargs="+", choices=jobs, default=list(jobs), help="default: all")
     args = parser.parse_args()
-    for suite in args.only:
-        print(f"\n## {suite}\n\n{jobs[suite].__doc__}\n", flush=True)
-        print_rows(_by_set(jobs[suite], list(load_tasks(args.data, (suite,)))))
+    for name in args.only:
+        measure, suite = jobs[name]
+        print(f"\n## {name}, on {suite}\n\n{measure.__doc__}\n", flush=True)
+        print_rows(_by_set(measure, list(load_tasks(args.data, (suite,)))))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,8 @@ def shift(down: float, across: float, order: int = 1) -> Change:
 
 def jpeg(quality: int) -> Change:
     def compress(x: np.ndarray) -> np.ndarray:
+        if x.ndim == 3 and x.shape[2] != 3:
+            return np.dstack([compress(band) for band in np.moveaxis(x, 2, 0)])
         file = BytesIO()
         Image.fromarray(x.astype(np.uint8)).save(file, "JPEG", quality=quality)
         return np.asarray(Image.open(file))

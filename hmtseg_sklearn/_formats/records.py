@@ -70,7 +70,7 @@ RECORDS: Table = {
     "class exposure": (
         Exposure,
         "mixtures typical spread floor brightnesses step dither least_squares most_squares "
-        "outliers prior scales threshold few_squares overhangs",
+        "outliers prior scales threshold slack few_squares overhangs",
     ),
     "boundary decoder": (Decoder, _DECODER),
     "potts": (Potts, "n_passes least_cap blur blur_onset absent_cost reach ends_at_holes"),

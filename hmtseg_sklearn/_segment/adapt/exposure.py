@@ -103,6 +103,7 @@ class Exposure:
     prior: float = 0.012  # nats a square for each of `scales` that a curve departs from no change
     scales: tuple[float, ...] = (0.5, 0.15, 0.07)  # of the offset in steps, log gain and log gamma
     threshold: float = 0.03  # nats a square that a curve must gain; at twice this it counts in full
+    slack: float = 0.35  # nats a square; among many classes, a changed square passes for another's
     few_squares: int = 128  # with this many, the prior and the threshold count twice
     overhangs: tuple[float, float] = (
         0.15,
@@ -152,10 +153,11 @@ class Exposure:
             sizes = np.sqrt(1 + np.square(candidates / self.scales).sum(axis=1)) - 1
             return _mixed(likelihoods(candidates)) - caution * self.prior * sizes
 
-        # A curve can gain no more than the image lacks of being typical of its classes.
+        # A curve can gain no more than the image lacks of being typical of its classes. One that
+        # is crowded with a class is more than typical, and would otherwise pass for another class.
         [as_it_is] = likelihoods(np.zeros((1, 3)))
         usual = (self.typical - self.typical[-1])[as_it_is.argmax(axis=0)]
-        lack = float(np.mean(usual - np.log(as_it_is.max(axis=0))))
+        lack = float(np.mean(usual - np.log(as_it_is.max(axis=0)))) + self.slack
         if lack <= caution * self.threshold:
             return None
         offsets = [0, -0.4, 0.4, *(self.brightnesses - pivot) / self.step]

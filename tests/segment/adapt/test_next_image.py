@@ -75,6 +75,16 @@ def test_training_on_changed_images_does_too(model, change):
     assert accuracy(other, *task) > accuracy(model, *task) - 0.06
 
 
+def test_another_exposure_is_found_among_many_classes_that_it_turns_into_each_other():
+    grains = [grained(sigma)[:, :256] / 30 for sigma in (0.7, 1.5)]
+    textures = [level * (1 + 0.15 * x) for x in grains for level in (60, 80, 100, 125, 155)]
+    model = Segmenter().fit([x[:96, :96] for x in textures], range(10))
+    image = np.vstack([np.hstack([x[200:296, :64] for x in textures[k::2]]) for k in (0, 1)])
+    with pytest.warns(ExposureWarning):
+        [result] = model.segment([0.7 * image], outputs=["labels"])
+    assert result.exposure_gain == pytest.approx(0.7, abs=0.08)
+
+
 def test_without_adapting_noise_ruins_the_labels_and_is_called_novel():
     model = Segmenter(adapt=False).fit(SAMPLE.patches, SAMPLE.names)
     with pytest.warns(NoveltyWarning):
