@@ -33,7 +33,8 @@ def _fit(task: Task, **options: Any) -> BoundaryRefinementSegmenter:
 
 @cache
 def _models(data: Path, suite: str) -> list[tuple[Task, BoundaryRefinementSegmenter]]:
-    return [(x, _fit(x)) for x in load_tasks(data, (suite,)) if not x.name.endswith("-b")]
+    tasks = (x for x in load_tasks(data, (suite,)) if x.X_test[0].dtype == np.uint8)
+    return [(x, _fit(x)) for x in tasks if not x.name.endswith("-b")]
 
 
 @cache
@@ -81,7 +82,7 @@ def mosaics(data: Path) -> Iterator[Row]:
 
 
 def field(data: Path) -> Iterator[Row]:
-    """The same, as mIoU in % on half of the `masks` tasks."""
+    """The same, as mIoU in % on half of the `masks` tasks that have 8 bits."""
     return _by_change(_columns(data / "field", "masks", 1))
 
 

@@ -91,7 +91,8 @@ def _fit_grown(
     training, kinds, hmt = validation.with_missed(choice), choice.blend.weights, None
     if choice.blend.hmt_leads:  # the mean of several networks beats any one, but not so of HMTs
         training, hmt = fit_hmt_with_looks(training, rng)
-    grows = can_grow(training) and (hmt or not folds_lack_a_look(training))
+    grows = can_grow(training) and set(kinds) != {"classifier"}
+    grows = grows and (hmt is not None or not folds_lack_a_look(training))
     n_rounds = training.plan.n_refits if grows else 0
     if n_rounds:
         training = grow_strokes(training, choice, partial(validation.mean_costs, whole=hmt))

@@ -26,12 +26,14 @@ def can_grow(training: TrainingSet) -> bool:
 
 def grow_strokes(training: TrainingSet, choice: Choice, read: Reader) -> TrainingSet:
     """Segment each window with its strokes held fixed. ``read`` gives a window's costs."""
+    # A user's features may be coarse, and the network would learn their blurred edges.
+    blend = choice.blend._replace(classifier=0) if choice.blend.pixels else choice.blend
 
     def grow(index: int) -> Window:
         window = training.windows[index]
         if not window.sparse:
             return window
-        decoded = decode_blend(training, *read(index), choice.blend, choice.bias, window.codes)
+        decoded = decode_blend(training, *read(index), blend, choice.bias, window.codes)
         grown = seeded_regions(decoded.labels, window.codes)
         if isinstance(decoded, EdgeRefinement):
             checked = checked_by_value(grown, decoded.prior_by_value())

@@ -105,7 +105,7 @@ class WarmStart(NamedTuple):
         training = old._replace(
             plan=self.plan, labelled=slices.labelled, windows=windows, complete=complete
         )
-        if old.is_grown and complete and (blend.hmt_leads or blend.classifier):
+        if old.is_grown and complete and blend.hmt_leads:
             training = with_depth_features(training) if blend.pixels else training
             return grow_strokes(
                 training, self.choice, self.last.evidence.reader(training, blend.weights)

@@ -16,7 +16,7 @@ from .base import Costs, Evidence
 from .view import View
 
 N_SAMPLES = 24_000
-RIDGE = 1e-2  # of the default classifier, for each sample
+RIDGE = 8e-4  # of the default classifier, for each sample and feature
 USUAL_REACH = 80  # of a transformer that states no ``halo_``
 
 
@@ -122,8 +122,11 @@ def fit_classifiers(
 def _sample(
     training: TrainingSet, window: Window, limits: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The features, classes and folds of some of a window's labels."""
-    rows, columns, _ = draw_pixels(window.taught, limits, rng)
+    """The features, classes and folds of some of a window's labels.
+
+    Grown labels would only teach the classifier the network's mistakes.
+    """
+    rows, columns, _ = draw_pixels(window.codes, limits, rng)
     maps = training.features.of(window)
     if maps.shape[:2] == window.codes.shape:
         values = maps[rows, columns]
@@ -132,7 +135,7 @@ def _sample(
         places = (rows + 0.5) * down - 0.5, (columns + 0.5) * across - 0.5
         values = interpolate(np.moveaxis(maps, 2, 0), *places, 1).T
     folds = np.full(len(rows), -1) if window.folds is None else window.folds[rows, columns]
-    return values, window.taught[rows, columns], folds
+    return values, window.codes[rows, columns], folds
 
 
 class WindowFeatures:
@@ -166,7 +169,7 @@ def _seeded(classifier: Any, rng: np.random.Generator) -> Any:
 def _fit_linear(rows: np.ndarray, classes: np.ndarray, n_classes: int) -> LinearClassifier:
     centre, spread = rows.mean(axis=0), rows.std(axis=0)
     spread = np.where(spread > 0, spread, 1)
-    model = LogisticRegression(C=1 / (RIDGE * len(rows)), tol=1e-3, max_iter=1000)
+    model = LogisticRegression(C=1 / (RIDGE * rows.size), tol=1e-3, max_iter=1000)
     model.fit((rows - centre) / spread, classes)
     weights = np.zeros((rows.shape[1], n_classes), np.float32)
     biases = np.full(n_classes, -1e3, np.float32)  # for a class that had no usable sample
