@@ -118,7 +118,7 @@ def parts(suites: Suites) -> Iterator[Row]:
         "Potts prior on 4×4 blocks": {"coarse_scale": 2, "smoothness": "auto"},
         "Robust evidence": {"evidence": "robust"},
         "Augmented training": {"augment": True},
-        "Refit on grown scribbles": {"n_refits": 1},
+        "Growing the strokes": {"n_refits": 1},
         "The pixel network, where it helps": {"evidence": "auto", "coarse_scale": "auto"},
         "Adapting (the defaults)": {"adapt": "auto"},
     }

@@ -126,8 +126,12 @@ class Validation:
         return estimate_shares(counts + 1e-3, posteriors)
 
     def bias(self, blend: Blend) -> np.ndarray:
-        """The HMT's offsets already even out its classes, so only the other evidence counts."""
-        if not (weight := min(blend.at_pixels, 1)):
+        """Only the network counts.
+
+        The HMT's offsets already even out its classes. A user's classifier may not be calibrated,
+        and a bias would then swallow its rare classes.
+        """
+        if not (weight := min(blend.pixels, 1)):
             return np.zeros(self.training.plan.n_classes)
         log_shares = np.log(self.shares(blend))
         return (
