@@ -1,3 +1,5 @@
+from ._archives import open_arrays as open_arrays
+from ._archives import write_arrays as write_arrays
 from ._batch import Report as Report
 from ._batch import cluster_files as cluster_files
 from ._batch import inspect_files as inspect_files
@@ -10,6 +12,8 @@ from ._legend import Legend as Legend
 from ._levels import open_levels as open_levels
 from ._listing import label_by_folder as label_by_folder
 from ._listing import list_images as list_images
+from ._model_arrays import model_from_arrays as model_from_arrays
+from ._model_arrays import model_to_arrays as model_to_arrays
 from ._models import load_model as load_model
 from ._models import save_model as save_model
 from ._numbering import Masks as Masks
