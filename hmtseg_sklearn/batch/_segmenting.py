@@ -54,6 +54,7 @@ def segment_files(
     unit: str | None = None,
     as_is: bool = False,
     model_file: File | None = None,
+    areas: Any = None,
     keep: Sequence[File] = (),
     **options: Any,
 ) -> Report:
@@ -86,6 +87,8 @@ def segment_files(
         Do not match the images' channel names and pixel size to the model's.
     model_file : path, optional
         The file that the model was loaded from, whose hash then stands for it in ``run.json``.
+    areas : dict of columns, optional
+        What `measure.estimate_areas` gave for these same images, which the report then shows.
     keep, **options
         As in `batch.run`: ``masks``, ``recursive``, ``separate``, ``overwrite``, ``resume``,
         ``progress``, ``on_error``, ``cancel``, and the keywords of `read_image`. ``masks`` are
@@ -124,7 +127,7 @@ def segment_files(
     job.outputs = [labels_output(), *chosen, *own, ranking_output()]
     if "report" in asked:
         reading = Reading(**{x.name: options[x.name] for x in fields(Reading) if x.name in options})
-        job.outputs.append(report_output(measuring, reading, job.n_channels))
+        job.outputs.append(report_output(measuring, reading, job.n_channels, areas))
     if is_auto(rules.min_size):
         overwrite, cancel = options.get("overwrite", False), options.get("cancel")
         job.sifting = Sifting(measuring, Path(folder), overwrite, cancel)

@@ -11,11 +11,17 @@ EVIDENCE = {
     "classifier": "a classifier on further features",
 }
 JOINS = {1: "sides", 2: "sides or corners (voxels: faces or edges)", 3: "sides, edges or corners"}
+UNCHECKED = "Areas are those of the labels, with no correction for their errors."
+CHECKED = (
+    "Areas were estimated from a random sample of points, stratified by mapped class and checked "
+    "by eye (Olofsson et al. 2014), with intervals by profile likelihood."
+)
 
 
-def methods(run: Json, n_images: int, rules: Json) -> str:
+def methods(run: Json, n_images: int, rules: Json, is_checked: bool) -> str:
     """``rules`` are the settings of the objects."""
-    return " ".join([*_segmenting(run, n_images), *_measuring(rules)])
+    areas = CHECKED if is_checked else UNCHECKED
+    return " ".join([*_segmenting(run, n_images), areas, *_measuring(rules)])
 
 
 def _listed(words: list[str]) -> str:
@@ -38,7 +44,7 @@ def _segmenting(run: Json, n_images: int) -> list[str]:
         sentences.append("Each image's exposure was corrected to that of the training images.")
     if run["reading"].keys() & {"region", "nodata"}:
         sentences.append("Pixels outside the region of interest, or with no data, were left out.")
-    return [*sentences, "Areas are those of the labels, with no correction for their errors."]
+    return sentences
 
 
 def _measuring(rules: Json) -> list[str]:

@@ -2,7 +2,7 @@
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -12,7 +12,7 @@ import numpy as np
 from ..._validation.wording import naming
 from ...io._legend import LabelFormat
 from ...io._reading import Reading
-from ...io._tables import open_csv
+from ...io._tables import Table, open_csv
 from .._job import FILE_ERRORS, Report, SummaryOutput
 from .._ledger import read_run_file
 from .._measuring import SUMMARY, Measuring
@@ -28,9 +28,11 @@ OPEN_ROWS = 20  # a longer table starts folded
 Row = dict[str, str]
 
 
-def report_output(measuring: Measuring, reading: Reading, n_channels: int) -> SummaryOutput:
+def report_output(
+    measuring: Measuring, reading: Reading, n_channels: int, areas: Table | None
+) -> SummaryOutput:
     def write(path: Path, folder: Path, report: Report) -> None:
-        sections = Sections(folder, report, measuring, reading, n_channels)
+        sections = Sections(folder, report, measuring, reading, n_channels, areas)
         text = page("Segmentation report", sections.all())
         path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
@@ -46,6 +48,7 @@ class Sections:
     measuring: Measuring
     reading: Reading
     n_channels: int
+    areas: Table | None
 
     def __post_init__(self) -> None:
         self.form: LabelFormat = self.measuring.form
@@ -67,12 +70,14 @@ class Sections:
             yield tag("ul", *(tag("li", text) for text in failures[:MAX_ROWS]))
         if not self.images:
             return
+        settings, is_checked = self.measuring.settings, self.areas is not None
         for title, parts in [
+            ("Areas with intervals", self._areas()),
             ("Shares", self._shares()),
             ("Objects", self._objects()),
             ("Images to look at", self._novel()),
             ("Overlays", self._overlays()),
-            ("Methods", [tag("p", methods(self.run, len(self.images), self.measuring.settings))]),
+            ("Methods", [tag("p", methods(self.run, len(self.images), settings, is_checked))]),
         ]:
             if content := list(parts):
                 yield tag("section", tag("h2", title), *content)
@@ -91,6 +96,25 @@ class Sections:
         name = self.images[row["image"]][0]
         return f"{name}, frame {row['frame']}" if row.get("frame") else name
 
+    def _areas(self) -> Iterator[Element]:
+        if (areas := self.areas) is None:
+            return
+        size = "area" if "area" in areas else "volume"
+
+        def cells(name: str, show: Callable[[float], str]) -> list[str]:
+            rows = zip(*(areas[name + end] for end in ("", "_low", "_high")), strict=True)
+            return ["{} ({} to {})".format(*map(show, row)) for row in rows]
+
+        columns = areas["class"], cells("share", "{:.1%}".format), cells(size, number)
+        header = ["Class", "Share", f"{size.capitalize()} ({next(iter(areas['unit']))})"]
+        yield table(header, zip(*columns, strict=True))
+        yield tag(
+            "p",
+            f"These are corrected for the labels' errors by {sum(areas['points']):,} points that "
+            "were checked by eye, and have their confidence intervals in brackets.",
+            class_="note",
+        )
+
     def _shares(self) -> Iterator[Element]:
         by_image: dict[str, dict[str, float]] = defaultdict(dict)
         totals: dict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(self.classes, 0.0))
@@ -106,8 +130,9 @@ class Sections:
             yield table(["Class", "Share", title], rows)
         yield tag(
             "p",
-            "These are the labels' shares, summed over all images and frames, errors and all. "
-            "'hmtseg sample' and 'hmtseg areas' correct them, and give confidence intervals.",
+            "These are the labels' shares, summed over all images and frames, errors and all.",
+            " 'hmtseg sample' and 'hmtseg areas' correct them, and give confidence intervals."
+            * (self.areas is None),
             class_="note",
         )
         if len(by_image) > 1:
