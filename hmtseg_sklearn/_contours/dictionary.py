@@ -3,6 +3,10 @@
 State 0 is smooth, and state ``m + 1`` is line ``m`` of the dictionary. Lengths are in blocks, from
 the block's centre. The line ``(d, angle)`` holds the points with
 ``row * cos(angle) + column * sin(angle) = d``, so angles run anticlockwise from the horizontal.
+
+Across its line, a state has one of the profiles of its `Kind`: a step, or a bar of some width.
+Transitions depend on the lines alone, so the most probable tree has each line's best profile, and
+Viterbi needs a state only for each line.
 """
 
 from functools import lru_cache
@@ -11,12 +15,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from .._compute.jit import kernel
 from .._wavelets import wavelets
 from . import viterbi
+from .kinds import EDGE, Kind
 
 WAVELET = "dtcwt"
 # Wider than the block: an edge that passes outside it needs a state, or it is drawn as a ghost.
 MAX_OFFSET = 0.75
+N_PAPER_VALUES = 15
 SLOPES = slice(12, 14)  # where a node's vector has the lowpass's steps down and across
 
 _BLUR = 0.6  # pixels: the Gaussian profile of a sharp edge in a sampled image
@@ -29,15 +36,17 @@ _LOST_EDGE = (0.02, 0.5)  # the odds that a foretold edge is absent: in the bloc
 
 
 class Subspaces(NamedTuple):
-    """What edges look like at one level.
+    """What contours look like at one level, for each profile ``p`` and line ``m``.
 
     ``whitener`` makes white noise of unit variance in the pixels the same in a node's vector.
-    ``projectors[m]`` gives a vector's coordinate, once whitened, along equation 4's subspace E.
-    ``solvers[m]`` gives an edge's height, and that height times its departures in offset and angle.
+    ``projectors[p, m]`` gives a vector's coordinate, once whitened, along equation 4's subspace E.
+    In brightness, that coordinate is at least ``floors[p]``: 0 for a bar of one sign only.
+    ``solvers[p, m]`` gives the height, and that times the departures in offset, angle and width.
     """
 
     whitener: np.ndarray
     projectors: np.ndarray
+    floors: np.ndarray
     solvers: np.ndarray
 
 
@@ -47,21 +56,44 @@ def lines(n_angles: int, n_offsets: int) -> tuple[np.ndarray, np.ndarray]:
     return np.tile(offsets, n_angles), np.repeat(np.arange(n_angles) * np.pi / n_angles, n_offsets)
 
 
-def node_vectors(planes: np.ndarray, finest: int, coarsest: int) -> list[np.ndarray]:
-    """Each level's ``(15, n_channels, h, w)`` observations.
+def node_vectors(planes: np.ndarray, finest: int, coarsest: int, paper: bool) -> list[np.ndarray]:
+    """Each level's ``(18, n_channels, h, w)`` observations, or the first 15 for the ``paper``.
 
     These are the parts of a node's six complex coefficients, then the three differences among its
     four lowpass samples. Without those, an edge looks like its negative half a wavelength away.
+    Last come the lowpass's three curvatures, which hold most of a wide bar.
     """
     levels = []
     for details, lowpass in wavelets.complex_tree(planes, WAVELET, finest, coarsest):
         steps = wavelets.tree_details(lowpass, "haar", 1)[0]
-        levels.append(np.concatenate([details.reshape(12, *steps.shape[1:]), steps]))
+        parts = [details.reshape(12, *steps.shape[1:]), steps]
+        if not paper:
+            parts.append(_curvatures(np.pad(lowpass, [(0, 0), (1, 1), (1, 1)], mode="edge")))
+        levels.append(np.concatenate(parts))
     return levels
 
 
-def _node_filters(level: int) -> np.ndarray:
-    """The weights ``(15, side, side)`` that a node at the centre gives to the pixels."""
+@kernel()
+def _curvatures(padded: np.ndarray) -> np.ndarray:
+    """Second differences down, across and diagonally, from the 4×4 samples around each node."""
+    n_planes, height, width = len(padded), padded.shape[1] // 2 - 1, padded.shape[2] // 2 - 1
+    out = np.empty((3, n_planes, height, width), np.float32)
+    for plane in range(n_planes):
+        for row in range(height):
+            a, b = padded[plane, 2 * row], padded[plane, 2 * row + 1]
+            c, d = padded[plane, 2 * row + 2], padded[plane, 2 * row + 3]
+            for column in range(width):
+                j = 2 * column
+                own = b[j + 1] + b[j + 2] + c[j + 1] + c[j + 2]
+                out[0, plane, row, column] = a[j + 1] + a[j + 2] + d[j + 1] + d[j + 2] - own
+                out[1, plane, row, column] = b[j] + c[j] + b[j + 3] + c[j + 3] - own
+                out[2, plane, row, column] = a[j] + d[j + 3] - a[j + 3] - d[j]
+    return out
+
+
+@lru_cache(maxsize=8)
+def _node_filters(level: int, paper: bool) -> np.ndarray:
+    """The weights ``(n_values, side, side)`` that a node at the centre gives to the pixels."""
     block = 1 << level
     margin = -(-wavelets.reach(WAVELET, level) // block)
     n_blocks, centre = 2 * margin + 1, slice(margin * block, (margin + 1) * block)
@@ -69,38 +101,61 @@ def _node_filters(level: int) -> np.ndarray:
     # One impulse for each pixel of a block is enough, since the nodes see it from every distance.
     impulses = np.zeros((block**2, side, side), np.float32)
     impulses[:, centre, centre] = np.eye(block**2).reshape(-1, block, block)
-    [seen] = node_vectors(impulses, level, level)
+    [seen] = node_vectors(impulses, level, level, paper)
     seen = seen.reshape(-1, block, block, n_blocks, n_blocks)[..., ::-1, ::-1]
     return seen.transpose(0, 3, 1, 4, 2).reshape(-1, side, side)
 
 
-@lru_cache(maxsize=32)
-def subspaces(level: int, n_angles: int, n_offsets: int) -> Subspaces:
-    """The transform's own response to an edge along each line of the dictionary."""
-    if level > _SETTLED_LEVEL:
-        return subspaces(_SETTLED_LEVEL, n_angles, n_offsets)
-    filters = _node_filters(level)
-    side, blur = filters.shape[1], _BLUR / 2**level
-    rows, columns = (np.indices((side, side)).reshape(2, -1) - (side - 1) / 2) / 2**level
+@lru_cache(maxsize=16)
+def whitener(level: int, paper: bool) -> np.ndarray:
+    """The matrix after which white noise of unit variance in the pixels is the same in a node."""
+    filters = _node_filters(min(level, _SETTLED_LEVEL), paper)
     filters = filters.reshape(len(filters), -1).astype(np.float64)
     variances, axes = np.linalg.eigh(filters @ filters.T)
     # The first level has more coefficients than pixels, and so directions with no information.
-    whitener = axes / np.sqrt(np.maximum(variances, 0.01 * variances[-1])) @ axes.T
-    filters = whitener @ filters
+    return axes / np.sqrt(np.maximum(variances, 0.01 * variances[-1])) @ axes.T
 
-    responses = np.empty((n_angles * n_offsets, len(filters), 3))
+
+@lru_cache(maxsize=64)
+def subspaces(level: int, n_angles: int, n_offsets: int, kind: Kind, depth: int = 0) -> Subspaces:
+    """The transform's own response to each profile and line, ``depth`` levels above the leaves."""
+    level = min(level, _SETTLED_LEVEL)
+    whiten = whitener(level, kind.paper)
+    projectors, solvers = [], []
+    for width in kind.widths:
+        responses = whiten @ _responses(level, n_angles, n_offsets, width / 2**depth, kind.paper)
+        norms = np.linalg.norm(responses[:, :, 0], axis=1, keepdims=True)
+        gain = 1 if width == EDGE else (kind.sign or 1) * np.sqrt(kind.bar_weight)
+        projectors.append(gain * responses[:, :, 0] / norms @ whiten)
+        solvers.append(np.linalg.pinv(responses / norms.max()) @ whiten)
+    floors = [0 if kind.sign and width != EDGE else -np.inf for width in kind.widths]
+    return Subspaces(*(np.array(x, np.float32) for x in (whiten, projectors, floors, solvers)))
+
+
+@lru_cache(maxsize=64)
+def _responses(level: int, n_angles: int, n_offsets: int, width: float, paper: bool) -> np.ndarray:
+    """``(n_lines, n_values, 4)``: a profile's vector, and its slopes in offset, angle and width."""
+    filters = _node_filters(level, paper)
+    side, blur = filters.shape[1], _BLUR / 2**level
+    rows, columns = (np.indices((side, side)).reshape(2, -1) - (side - 1) / 2) / 2**level
+    filters = filters.reshape(len(filters), -1).astype(np.float64)
+
+    def step(across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return ndtr(across / blur), np.exp(-((across / blur) ** 2) / 2) / blur / np.sqrt(2 * np.pi)
+
+    responses = np.zeros((n_angles * n_offsets, len(filters), 4))
     for response, offset, angle in zip(responses, *lines(n_angles, n_offsets), strict=True):
-        across = (rows * np.cos(angle) + columns * np.sin(angle) - offset) / blur
-        along = columns * np.cos(angle) - rows * np.sin(angle)
-        slope = np.exp(-(across**2) / 2) / (blur * np.sqrt(2 * np.pi))
-        response[:] = filters @ np.transpose([ndtr(across), -slope, slope * along])
-    norms = np.linalg.norm(responses[:, :, 0], axis=1, keepdims=True)
-    parts = (
-        np.eye(len(filters)),
-        responses[:, :, 0] / norms,
-        np.linalg.pinv(responses / norms.max()),
-    )
-    return Subspaces(*((part @ whitener).astype(np.float32) for part in parts))
+        across = rows * np.cos(angle) + columns * np.sin(angle) - offset
+        near = np.abs(across) < width / 2 + 6 * blur  # elsewhere the profile is flat
+        along = columns[near] * np.cos(angle) - rows[near] * np.sin(angle)
+        values, slope = step(across[near] + width / 2)
+        if width == EDGE:
+            response[:, 0], widening = filters @ (~near & (across > 0)), np.zeros_like(slope)
+        else:  # a bar is a step up and a step down
+            fall, fall_slope = step(across[near] - width / 2)
+            values, slope, widening = values - fall, slope - fall_slope, (slope + fall_slope) / 2
+        response += filters[:, near] @ np.transpose([values, -slope, slope * along, widening])
+    return responses
 
 
 def clip_lines(

@@ -1,14 +1,14 @@
 """How well each state explains a node's vector (Romberg et al., equation 4).
 
-Vectors are ``(15, n_components, ...)``, with the nodes on the remaining axes.
+Vectors are ``(n_values, n_components, ...)``, with the nodes on the remaining axes.
 """
 
 import numpy as np
 
 from .._compute.jit import kernel
-from .._compute.lanes import PAIR, aligned, check_shape, load_pair, splat_pair, store
+from .._compute.lanes import PAIR, aligned, check_shape, load_pair, maximum, splat_pair, store
 from .._grid.tiles import round_up
-from .dictionary import SLOPES
+from .dictionary import SLOPES, Subspaces
 from .texture import greatest
 
 _MISFIT = 0.01  # of a node's energy: real edges are not quite the dictionary's
@@ -19,7 +19,8 @@ _RUN = 2 * PAIR  # nodes whose sums are in registers at once
 def node_energies(vectors: np.ndarray, whitener: np.ndarray) -> np.ndarray:
     """The squared length of each node's whitened vector."""
     flat = vectors.reshape(*vectors.shape[:2], -1)
-    squares = _squared_projections(flat, np.ones(flat.shape[2], np.float32), whitener, 0)
+    gains, no_floor = np.ones(flat.shape[2], np.float32), np.full(1, -np.inf, np.float32)
+    squares = _squared_projections(flat, gains, whitener[None].astype(np.float32), no_floor, 0)
     return squares.sum(axis=0)[: flat.shape[2]].reshape(vectors.shape[2:])
 
 
@@ -53,33 +54,35 @@ def node_variances(energies: np.ndarray, texture: np.ndarray) -> np.ndarray:
 
 
 def log_likelihoods(
-    vectors: np.ndarray, variances: np.ndarray, projectors: np.ndarray, edge_cost: float
+    vectors: np.ndarray, variances: np.ndarray, space: Subspaces, edge_cost: float
 ) -> np.ndarray:
-    """Equation 4 for ``(15, n_components, n_nodes)`` vectors, less the smooth state's.
+    """Equation 4 for each line's best profile, less the smooth state's, at each node.
 
     The squared distance to a subspace is the energy less the squared projection, and the smooth
     state's is the whole energy. A broad prior on the height adds a constant cost to every edge.
     """
     # A further component has its own height to pay for, but seldom an edge of its own.
     cost = edge_cost * (1 + vectors.shape[1]) / 2
-    scores = _squared_projections(vectors, 1 / np.sqrt(2 * variances), projectors, cost)
+    gains = 1 / np.sqrt(2 * variances)
+    scores = _squared_projections(vectors, gains, space.projectors, space.floors, cost)
     return np.ascontiguousarray(scores[:, : len(variances)])
 
 
 def _squared_projections(
-    vectors: np.ndarray, gains: np.ndarray, axes: np.ndarray, cost: float
+    vectors: np.ndarray, gains: np.ndarray, axes: np.ndarray, floors: np.ndarray, cost: float
 ) -> np.ndarray:
     """Zeros, then a row for each axis: squares summed over the components, less ``cost``.
 
+    ``axes`` are ``(n_profiles, n_axes, n_values)``, and the greatest profile's sum is kept.
     The columns are the nodes, filled up to whole runs. BLAS would round a node's product by its
     place among the others, so that an image's result would depend on its batch.
     """
-    check_shape(vectors, axes.shape[1], vectors.shape[1], len(gains))
-    out = aligned((len(axes) + 1, round_up(len(gains), _RUN)))
+    check_shape(vectors, axes.shape[2], vectors.shape[1], len(gains))
+    out = aligned((axes.shape[1] + 1, round_up(len(gains), _RUN)))
     out[0] = 0
     run = aligned((vectors.shape[1], len(vectors), _RUN))
     run[:] = 0
-    _project(vectors, gains, axes, np.float32(-cost), run, out[1:])
+    _project(vectors, gains, axes, floors, np.float32(-cost), run, out[1:])
     return out
 
 
@@ -88,6 +91,7 @@ def _project(
     vectors: np.ndarray,
     gains: np.ndarray,
     axes: np.ndarray,
+    floors: np.ndarray,
     base: float,
     run: np.ndarray,
     out: np.ndarray,
@@ -98,14 +102,20 @@ def _project(
             for k in range(len(vectors)):
                 for j in range(np.uint64(min(_RUN, len(gains) - start))):
                     run[component, k, j] = vectors[k, component, first + j] * gains[first + j]
-        for axis in range(len(axes)):
-            p = q = splat_pair(base)
-            for component in range(len(run)):
-                a = b = splat_pair(np.float32(0))
-                for k in range(len(vectors)):
-                    weight = splat_pair(axes[axis, k])
-                    a = a + weight * load_pair(run, (component, k, 0))
-                    b = b + weight * load_pair(run, (component, k, PAIR))
-                p, q = p + a * a, q + b * b
-            store(out, (axis, start), p)
-            store(out, (axis, start + PAIR), q)
+        for axis in range(axes.shape[1]):
+            best_p = best_q = splat_pair(base)
+            for profile in range(len(axes)):
+                p = q = splat_pair(base)
+                for component in range(len(run)):
+                    a = b = splat_pair(np.float32(0))
+                    for k in range(len(vectors)):
+                        weight = splat_pair(axes[profile, axis, k])
+                        a = a + weight * load_pair(run, (component, k, 0))
+                        b = b + weight * load_pair(run, (component, k, PAIR))
+                    if component == 0:
+                        floor = splat_pair(floors[profile])
+                        a, b = maximum(a, floor), maximum(b, floor)
+                    p, q = p + a * a, q + b * b
+                best_p, best_q = maximum(best_p, p), maximum(best_q, q)
+            store(out, (axis, start), best_p)
+            store(out, (axis, start + PAIR), best_q)

@@ -70,7 +70,7 @@ def noise_units(image: np.ndarray, sigma: float | None) -> Channels:
         sigma = max(noises[0], _LEAST_NOISE * span)
     # Colour changes less than brightness does, but tells more about the outlines of things.
     units = np.maximum(sigma * np.sqrt(shares + _MAX_BOOST**-2), noises)
-    units[0] = sigma
+    units[0] = np.copysign(sigma, axes[0].sum())  # so that the first component is brightness
     # A copy, or the centre would keep all the samples in memory.
     return Channels(_quantile(ordered, 0.5).copy(), axes / units[:, None])
 

@@ -5,10 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from .joining import join
 from .search import find_edges
 from .states import Model
 from .texture import WINDOW
 from .tracing import Contours, select, trace
+
+
+def joined_outline(
+    images: Sequence[np.ndarray], model: Model, n_jobs: int | None
+) -> list[Contours]:
+    """`outline`, with bridges at corners and junctions, which the paper's kind does not have."""
+    found = outline(images, model, n_jobs)
+    if model.kind.paper:
+        return found
+    return [join(own, image.shape, model.scale) for own, image in zip(found, images, strict=True)]
 
 
 def outline(images: Sequence[np.ndarray], model: Model, n_jobs: int | None) -> list[Contours]:
@@ -31,12 +42,9 @@ def outline(images: Sequence[np.ndarray], model: Model, n_jobs: int | None) -> l
     finer = _trace(crops, model._replace(scale=model.scale - 1), n_jobs)
     for (index, crowded, corner), fine, too_crowded in zip(again, *finer, strict=True):
         wanted = _lie_in(fine, crowded, model.scale) & ~_lie_in(fine, too_crowded, model.scale - 1)
-        segments, links = select(fine, wanted)
-        segments[:, :4] += corner * 2
-        links[links >= 0] += len(contours[index].links)
-        contours[index] = Contours(
-            *map(np.concatenate, zip(contours[index], (segments, links), strict=True))
-        )
+        fine = select(fine, wanted)
+        fine.segments[:, :4] += corner * 2
+        contours[index] = contours[index].extended(fine)
     return contours
 
 
@@ -44,8 +52,8 @@ def _trace(
     images: Sequence[np.ndarray], model: Model, n_jobs: int | None
 ) -> tuple[list[Contours], list[np.ndarray]]:
     found = find_edges(images, model, 1, n_jobs)
-    edges, magnitudes = [own.levels[0] for own in found], [own.leaves.magnitudes for own in found]
-    contours = trace(edges, magnitudes, model.scale, [image.shape for image in images])
+    edges, leaves = [own.levels[0] for own in found], [own.leaves for own in found]
+    contours = trace(edges, leaves, model, [image.shape for image in images])
     return contours, [own.leaves.crowded for own in found]
 
 

@@ -1,11 +1,14 @@
 """Contours as an image, as SVG and as a row of features."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 from xml.sax.saxutils import escape
 
 import numpy as np
 
 from .._compute.jit import kernel
+from .._grid.missing import missing_pixels
 from .tracing import Contours
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -29,22 +32,62 @@ def draw(segments: np.ndarray, sketch: np.ndarray) -> None:
                 sketch[row, column] = max(sketch[row, column], segments[k, 4])
 
 
-def to_svg(segments: np.ndarray, height: int, width: int, title: str | None) -> str:
-    """An SVG document in the image's coordinates, with stronger segments darker and on top."""
+def sketch_of(contours: Contours, image: np.ndarray) -> np.ndarray:
+    """The contours' strengths on the image's grid, with NaN at its missing pixels."""
+    sketch, missing = np.zeros(image.shape[:2], np.float32), missing_pixels(image)
+    draw(contours.segments, sketch)
+    if missing is not None:
+        sketch[missing] = np.nan
+    return sketch
+
+
+def as_paths(contours: Any) -> list[np.ndarray]:
+    """One image's segments or polylines, each as rows of row, column, strength and width.
+
+    A path that has only rows and columns gets a strength of 1 and a width of NaN.
+    """
+    try:
+        parts = [np.asarray(part, np.float64) for part in contours]
+    except (TypeError, ValueError):
+        parts = [np.empty(0)]
+    if all(part.shape == (5,) for part in parts):
+        parts = [part[[[0, 1, 4], [2, 3, 4]]] for part in parts]
+    # A batch of segments would pass for polylines of five columns.
+    for part in parts:
+        shaped = part.ndim == 2 and len(part) > 1 and 2 <= part.shape[1] <= 4
+        if not (shaped and np.isfinite(part[:, :3]).all()):
+            raise ValueError(
+                "The contours must be finite: a list of polylines, each an (n, 2 to 4) array, or "
+                'an (n, 5) array of segments. Set output="polylines" or "segments", and pass the '
+                "result for one image."
+            )
+    paths = [np.tile([0, 0, 1, np.nan], (len(part), 1)) for part in parts]
+    for path, part in zip(paths, parts, strict=True):
+        path[:, : part.shape[1]] = part
+    return paths
+
+
+def to_svg(paths: Sequence[np.ndarray], height: int, width: int, title: str | None) -> str:
+    """An SVG document in the image's coordinates, with stronger paths darker and on top."""
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="-0.5 -0.5 {width} {height}" stroke-linecap="round">'
+        f'viewBox="-0.5 -0.5 {width} {height}" stroke-linecap="round" '
+        'stroke-linejoin="round" fill="none">'
     ]
     if title is not None:
         parts.append(f"<title>{escape(_NOT_XML.sub('?', title))}</title>")
     parts.append(f'<rect x="-0.5" y="-0.5" width="{width}" height="{height}" fill="white"/>')
     # Greys, since the ends of translucent lines would show as dots where they overlap.
-    for row0, col0, row1, col1, strength in segments[np.argsort(segments[:, 4])].tolist():
-        grey = f"{round(255 * (1 - min(max(strength, 0), 1))):02x}"
-        parts.append(
-            f'<line x1="{col0:.2f}" y1="{row0:.2f}" x2="{col1:.2f}" y2="{row1:.2f}" '
-            f'stroke="#{grey * 3}"/>'
-        )
+    strengths = np.array([path[:, 2].sum() / len(path) for path in paths])
+    for index in np.argsort(strengths):
+        stroke = "#" + 3 * f"{round(255 * (1 - min(max(strengths[index], 0), 1))):02x}"
+        points = [(f"{column:.2f}", f"{row:.2f}") for row, column, *_ in paths[index].tolist()]
+        if len(points) == 2:
+            (x1, y1), (x2, y2) = points
+            parts.append(f'<line x1="{x1}" y1="{y1}" x2="{x2}" y2="{y2}" stroke="{stroke}"/>')
+        else:
+            listed = " ".join(map(",".join, points))
+            parts.append(f'<polyline points="{listed}" stroke="{stroke}"/>')
     return "\n".join([*parts, "</svg>\n"])
 
 

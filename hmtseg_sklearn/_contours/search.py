@@ -58,18 +58,25 @@ def find_edges(
     units = [noise_units(image, model.sigma) for image in images]
     cuts = [_cuts(image.shape, model.scales, TILE_SIZE) for image in images]
     shapes = (grid_shape(image.shape, model.scale) for image in images)
-    leaves = [Surroundings(np.empty(shape, np.float32), np.empty(shape, bool)) for shape in shapes]
+    leaves = [
+        Surroundings(
+            np.empty(shape, np.float32),
+            np.empty(shape, bool),
+            np.empty((len(own.basis), *shape), np.float32),
+        )
+        for shape, own in zip(shapes, units, strict=True)
+    ]
     parts: list[list[list[Edges]]] = [[[] for _ in own] for own in cuts]
 
     def search(stack: list[tuple[int, int]]) -> None:
         tiles = [(images[index], units[index], cuts[index][place]) for index, place in stack]
-        planes, wanted = _read(tiles, model.scales[:n_wanted])
+        planes, wanted = _read(tiles, model.scales[:n_wanted], model.kind.paper)
         levels, around = find_states(planes, wanted, tiles[0][2].levels[-1].inner, model)
         around.magnitudes[~wanted[0]] = np.nan
         for k, (index, place) in enumerate(stack):
             grids = cuts[index][place].levels
             for whole, part in zip(leaves[index], around, strict=True):
-                whole[grids[0].core] = part[k][grids[0].inner]
+                whole[..., *grids[0].core] = part[..., k, *grids[0].inner]
             for level, grid in zip(levels, grids, strict=False):
                 level[k].nodes[:] += grid.outer[0].start, grid.outer[1].start
                 parts[index][place].append(level[k])
@@ -96,14 +103,14 @@ def _stacks(cuts: list[list[_Cut]], units: list[Channels]) -> list[list[tuple[in
 
 
 def _read(
-    tiles: list[tuple[np.ndarray, Channels, _Cut]], scales: range
+    tiles: list[tuple[np.ndarray, Channels, _Cut]], scales: range, paper: bool
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Planes ``(n_components, n_tiles, H, W)``, and the cores' nodes that have a pixel present."""
     _, units, cut = tiles[0]
     stack = np.empty((len(units.basis), len(tiles), *cut.shape), np.float32)
     wanted = [np.zeros((len(tiles), *grid_shape(cut.shape, scale)), bool) for scale in scales]
     for k, (image, units, cut) in enumerate(tiles):
-        pixels, missing = _fill_with_nearest(image[cut.pixels.outer])
+        pixels, missing = _fill_holes(image[cut.pixels.outer], mirror=not paper)
         _mirror_into(stack[:, k], to_planes(pixels, units)[0])
         for nodes, grid, scale in zip(wanted, cut.levels, scales, strict=False):
             nodes[k][grid.inner] = True
@@ -114,12 +121,19 @@ def _read(
     return stack, wanted
 
 
-def _fill_with_nearest(image: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Unlike the means of blocks, this leaves no step at the rim of a hole to be drawn."""
+def _fill_holes(image: np.ndarray, mirror: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    """With the nearest pixels, which unlike the means of blocks leave no step at the rim.
+
+    Those draw noise out into streaks, whereas the image's ``mirror`` in the rim keeps its grain.
+    """
     missing = missing_pixels(image)
     if missing is None or missing.all():
         return image, missing
     nearest = ndimage.distance_transform_edt(missing, None, False, return_indices=True)
+    if mirror:
+        beyond = tuple(2 * nearest - np.indices(missing.shape, np.int32))
+        places = np.ravel_multi_index(beyond, missing.shape, mode="clip")
+        nearest = nearest.reshape(2, -1)[:, places]
     return np.ma.getdata(image)[tuple(nearest)], missing
 
 

@@ -10,10 +10,13 @@ from .._compute.jit import kernel
 from .._grid.tiles import Window, round_up
 from . import dictionary
 from .emissions import log_likelihoods, node_energies, node_variances, remove_shading
+from .kinds import EDGE, Kind
 from .texture import Surroundings, surroundings, typical
 from .viterbi import node_order, viterbi
 
 _SCORES_PER_PASS = 1 << 18  # keeps the leaves' scores in cache
+_LEAST_CONTRAST = 0.1  # of the pixels against the projection; a true contour has about 1
+_WIDTH_STEP = 1.6  # the factor by which refining may change a bar's width
 
 
 class Model(NamedTuple):
@@ -25,6 +28,7 @@ class Model(NamedTuple):
     n_offsets: int
     sigma: float | None
     edge_cost: float
+    kind: Kind
 
     @property
     def scales(self) -> range:
@@ -32,17 +36,26 @@ class Model(NamedTuple):
 
 
 class Edges(NamedTuple):
-    """The nodes of one level that are in an edge state.
+    """The nodes of one level that hold an edge or a bar.
 
     ``nodes`` holds their rows and columns, and ``lines`` their places in the dictionary.
-    ``offsets`` and ``angles`` are refined beyond it. ``heights`` has a column for each component.
+    ``offsets``, ``angles`` and ``widths`` are refined beyond it, and an edge's width is 0.
+    ``heights`` has a column for each component. ``projections`` are the lengths of the nodes'
+    vectors along their subspaces, and ``fits`` the shares of their energies that those explain.
+    ``middles`` are the brightness along each line, in the units of `Surroundings.means`. A
+    contour is ``seen`` unless the pixels there are flat, as under the ripple of one nearby.
     """
 
     nodes: np.ndarray
     lines: np.ndarray
     offsets: np.ndarray
     angles: np.ndarray
+    widths: np.ndarray
     heights: np.ndarray
+    projections: np.ndarray
+    fits: np.ndarray
+    middles: np.ndarray
+    seen: np.ndarray
 
     @staticmethod
     def join(parts: Sequence["Edges"]) -> "Edges":
@@ -64,29 +77,44 @@ def find_states(
 
     ``planes`` are ``(n_components, n_tiles, H, W)``, and only the trees of ``roots`` are decoded.
     """
-    spaces = [dictionary.subspaces(k, model.n_angles, model.n_offsets) for k in model.scales]
+    spaces = [
+        dictionary.subspaces(scale, model.n_angles, model.n_offsets, model.kind, depth)
+        for depth, scale in enumerate(model.scales)
+    ]
     flat = planes.reshape(-1, *planes.shape[2:])
     vectors = [
         level.reshape(-1, *planes.shape[:2], *level.shape[2:])
-        for level in dictionary.node_vectors(flat, model.scale, model.scales[-1])
+        for level in dictionary.node_vectors(flat, model.scale, model.scales[-1], model.kind.paper)
     ]
     energies = list(map(node_energies, vectors, [space.whitener for space in spaces]))
+    # The curvatures see further than the paper's values, and so would find more crowds.
+    narrow = vectors[0][: dictionary.N_PAPER_VALUES]
+    own = node_energies(narrow, dictionary.whitener(model.scale, paper=True))
+    around = surroundings(planes, model.scale, own, len(narrow) * len(planes))
     for level_vectors in vectors:
         remove_shading(level_vectors)
     n_values = len(vectors[0]) * len(planes)
     textures = [typical(energy / n_values) for energy in energies]
-    variances = list(map(node_variances, energies, textures))
-    around = surroundings(planes, model.scale, energies[0], textures[0], n_values)
+    variances = list(map(node_variances, energies, [model.kind.masking * x for x in textures]))
     vectors = [level.reshape(*level.shape[:2], -1) for level in vectors]
     states = _decode(vectors, variances, spaces, roots, model)
 
     levels = []
-    for inside, grid, level_vectors, space in zip(wanted, states, vectors, spaces, strict=False):
+    for depth, inside in enumerate(wanted):
+        grid, space = states[depth], spaces[depth]
         places = np.flatnonzero(inside & (grid > 0))
-        tiles, *nodes = np.unravel_index(places, grid.shape)
+        tiles, *grid_places = np.unravel_index(places, grid.shape)
         lines = grid.take(places) - 1
-        refined = _refine(_solve(level_vectors, places, lines, space.solvers), lines, model)
-        fields = np.stack(nodes, axis=1), lines, *refined
+        profiles, squares, solutions = _solve(vectors[depth], places, lines, space)
+        widths = np.take(model.kind.widths, profiles) / 2**depth
+        squares[widths != EDGE] /= model.kind.bar_weight
+        fits = squares / np.maximum(energies[depth].take(places), 1e-12)
+        refined = _refine(solutions, lines, widths, model)
+        nodes = np.stack(grid_places, axis=1)
+        projections, side = np.sqrt(squares), 1 << model.scales[depth]
+        middles, contrasts = _read_pixels(planes, tiles, nodes, *refined[:3], side)
+        seen = contrasts > _LEAST_CONTRAST * projections
+        fields = nodes, lines, *refined, projections, fits, middles, seen
         levels.append([Edges(*[field[own] for field in fields]) for own in runs(tiles, len(grid))])
     return levels, around
 
@@ -100,7 +128,7 @@ def _decode(
 ) -> list[np.ndarray]:
     """Each level's grid of states, by Viterbi in the trees of a window of roots."""
     log_prior, transitions = dictionary.tree_prior(model.n_angles, model.n_offsets)
-    orders = []
+    cost, orders = model.edge_cost * model.kind.cost_share, []
     for depth, variance in zip(reversed(range(model.n_levels)), variances, strict=True):
         rows, columns = node_order(np.mgrid[roots].reshape(2, -1), depth)
         n_tiles, height, width = variance.shape
@@ -112,12 +140,7 @@ def _decode(
     for start in range(0, orders[0].shape[1], n_roots):
         nodes = [order[:, start : start + n_roots].ravel() for order in orders]
         scores = [
-            log_likelihoods(
-                vector.take(index, axis=2),
-                variance.take(index),
-                space.projectors,
-                model.edge_cost,
-            )
+            log_likelihoods(vector.take(index, axis=2), variance.take(index), space, cost)
             for vector, variance, space, index in zip(
                 vectors, variances, spaces, nodes, strict=True
             )
@@ -131,37 +154,91 @@ def _decode(
 
 @kernel("contract")
 def _solve(
-    vectors: np.ndarray,
-    places: np.ndarray,
-    lines: np.ndarray,
-    solvers: np.ndarray,
-) -> np.ndarray:
-    """Apply its line's solver to each listed node, giving ``(3, n_components, n_nodes)``."""
-    solutions = np.empty((3, vectors.shape[1], len(lines)), np.float32)
-    for component in range(vectors.shape[1]):
-        for node, line in enumerate(lines):
-            height = shift = turn = np.float32(0)
-            for k in range(len(vectors)):
-                value = vectors[k, component, places[node]]
-                height += solvers[line, 0, k] * value
-                shift += solvers[line, 1, k] * value
-                turn += solvers[line, 2, k] * value
-            solutions[0, component, node] = height
-            solutions[1, component, node], solutions[2, component, node] = shift, turn
-    return solutions
+    vectors: np.ndarray, places: np.ndarray, lines: np.ndarray, space: dictionary.Subspaces
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each listed node's best profile, its squared projection, and what its solver gives.
+
+    The last is ``(4, n_components, n_nodes)``.
+    """
+    _, projectors, floors, solvers = space
+    n_values, n_components, _ = vectors.shape
+    profiles, squares = np.zeros(len(lines), np.int64), np.zeros(len(lines))
+    solutions = np.empty((4, n_components, len(lines)), np.float32)
+    for node, line in enumerate(lines):
+        for profile in range(len(floors)):
+            total = 0.0
+            for component in range(n_components):
+                along = np.float32(0)
+                for k in range(n_values):
+                    along += projectors[profile, line, k] * vectors[k, component, places[node]]
+                total += float(along if component else max(along, floors[profile])) ** 2
+            if total > squares[node]:
+                profiles[node], squares[node] = profile, total
+        for component in range(n_components):
+            for part in range(4):
+                value = np.float32(0)
+                for k in range(n_values):
+                    weight = solvers[profiles[node], line, part, k]
+                    value += weight * vectors[k, component, places[node]]
+                solutions[part, component, node] = value
+    return profiles, squares, solutions
+
+
+@kernel()
+def _read_pixels(
+    planes: np.ndarray,
+    tiles: np.ndarray,
+    nodes: np.ndarray,
+    offsets: np.ndarray,
+    angles: np.ndarray,
+    widths: np.ndarray,
+    side: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """From sums of pixels along a block's length of each node's line, and on both sides of it.
+
+    Gives the brightness on the line, and an edge's step or the lesser of a bar's two.
+    """
+    n_components, _, height, width = planes.shape
+    middles, contrasts = np.empty(len(nodes)), np.empty(len(nodes))
+    sums = np.empty((3, n_components))
+    for k in range(len(nodes)):
+        normal = complex(np.cos(angles[k]), np.sin(angles[k]))
+        centre = complex(nodes[k, 0] + 0.5, nodes[k, 1] + 0.5)
+        sums[:] = 0
+        for strip in range(3):
+            foot = (centre + (offsets[k] + (strip - 1) * (widths[k] + 1) / 2) * normal) * side
+            for step in range(side):
+                point = foot + 1j * normal * (step - (side - 1) / 2)
+                row, column = _mirrored(point.real, height), _mirrored(point.imag, width)
+                for component in range(n_components):
+                    sums[strip, component] += planes[component, tiles[k], row, column]
+        across = rise = fall = 0.0
+        for component in range(n_components):
+            before, on, after = sums[0, component], sums[1, component], sums[2, component]
+            across += (after - before) ** 2
+            rise, fall = rise + (on - before) ** 2, fall + (on - after) ** 2
+        middles[k], contrasts[k] = sums[1, 0], np.sqrt(min(rise, fall) if widths[k] else across)
+    return middles, contrasts
+
+
+@kernel(inline=True)
+def _mirrored(place: float, length: int) -> int:
+    """The pixel that the transform sees at a place, which may be beyond the border."""
+    return min(int(max(min(abs(place), 2 * length - place), 0)), length - 1)
 
 
 def _refine(
-    solutions: np.ndarray, lines: np.ndarray, model: Model
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Offsets, angles and heights, by one Gauss-Newton step from the dictionary's lines."""
+    solutions: np.ndarray, lines: np.ndarray, widths: np.ndarray, model: Model
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets, angles, widths and heights, by one Gauss-Newton step from the dictionary's."""
     squares, *moments = (solutions * solutions[0]).sum(axis=1)
-    shifts, turns = moments / np.maximum(squares, 1e-12)
+    shifts, turns, growths = moments / np.maximum(squares, 1e-12)
     offsets, angles = dictionary.lines(model.n_angles, model.n_offsets)
     # The step is linear, and so holds only as far as the neighbouring states.
     max_shift, max_turn = offsets[1] - offsets[0], 1.5 * np.pi / model.n_angles
     return (
         offsets[lines] + shifts.clip(-max_shift, max_shift),
         angles[lines] + turns.clip(-max_turn, max_turn),
+        (widths + growths).clip(widths / _WIDTH_STEP, widths * _WIDTH_STEP),
         solutions[0].T,
     )

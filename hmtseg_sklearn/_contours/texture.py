@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from .._compute.jit import kernel
+from .._grid.maps import block_means
 
 WINDOW = 9  # nodes
 
@@ -23,11 +24,13 @@ class Surroundings(NamedTuple):
     """Grids of the leaves.
 
     ``magnitudes`` are NaN among missing pixels, and leave out what close contours add. Where
-    ``crowded``, contours are too close for one straight edge a block.
+    ``crowded``, contours are too close for one straight edge a block. ``means`` are the blocks'
+    own times their side, as a wavelet would see them, with the components on the first axis.
     """
 
     magnitudes: np.ndarray
     crowded: np.ndarray
+    means: np.ndarray
 
 
 def typical(values: np.ndarray) -> np.ndarray:
@@ -48,9 +51,10 @@ def greatest(values: np.ndarray, window: int) -> np.ndarray:
 
 
 def surroundings(
-    planes: np.ndarray, scale: int, energies: np.ndarray, texture: np.ndarray, n_values: int
+    planes: np.ndarray, scale: int, energies: np.ndarray, n_values: int
 ) -> Surroundings:
-    """From the nodes' energies, and the ``texture`` that they suggest for each of their values."""
+    """From the nodes' energies, each of which is a sum over ``n_values``."""
+    texture = typical(energies / n_values)
     step = 1 << max(scale - 2, 0)
     # No block straddles two tiles, so the tiles can pass as one tall plane.
     tall = np.ascontiguousarray(planes[..., ::step, ::step])
@@ -64,7 +68,8 @@ def surroundings(
     crowded = real < 1
     if crowded.any():
         crowded &= n_values * texture > _CROWDED * greatest(energies, WINDOW)
-    return Surroundings(np.sqrt(real * energies), crowded)
+    means = block_means(planes.reshape(-1, *planes.shape[2:]), scale) * (1 << scale)
+    return Surroundings(np.sqrt(real * energies), crowded, means.reshape(-1, *energies.shape))
 
 
 @kernel("nnan", "nsz")

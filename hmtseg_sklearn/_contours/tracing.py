@@ -1,4 +1,4 @@
-"""Joining the edges of one level into contours, and weighing them.
+"""Joining the edges and bars of one level into contours.
 
 Lengths are in blocks, and the centre of node ``(i, j)`` is the point ``(i, j)``. Each edge gets a
 vertex where its line crosses the centre row or column of its block, whichever is more across it.
@@ -9,31 +9,34 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from .._compute.jit import kernel
 from .dictionary import MAX_OFFSET, clip_lines
-from .states import Edges, runs
+from .states import Edges, Model, runs
+from .strength import Evidence, weigh
+from .texture import Surroundings
 
 _TWIN_ACROSS, _TWIN_ALONG = 1.2, 0.55  # nearer than this, two parallel edges are one
+_TWIN_BARS = 0.8  # and so are two bars of one sign
+_RIPPLE, _RIPPLE_REACH = 0.35, 2.0  # so faint a line so near beside another is its ripple
+_PARALLEL = 0.95  # the cosine at which a bar runs along the border
 _LONGEST_LINK, _WIDEST_LINK = 2.4, 0.7  # a link may bridge one block
 _LEAST_COSINE = 0.5  # and turn by 60 degrees
-_LEAST_VERTICES = 3  # noise seldom lines up so many
-_SURE_STRENGTH = 2 / 3  # or looks so strong, which keeps the outlines of small things
-_N_AVERAGED = 5  # vertices each way that share their strength
-_SIDE = 2.5  # where the texture beside an edge is read
-_SIDE_BLUR = np.exp(-((np.arange(-2, 3) / 1.2) ** 2) / 2)
-_SIDE_BLUR /= _SIDE_BLUR.sum()
-_MASKING = 0.6  # the power of that texture which divides the edge's height
-_QUIET = 0.2  # of the image's mean magnitude: the texture that even a flat side counts as
-_HALF_STRENGTH = 1.4  # the masked height above which, on photographs, contours are best kept
 
 
 class Contours(NamedTuple):
-    """Rows of ``row0, col0, row1, col1, strength`` in pixels, and the segment at each end or -1."""
+    """Rows of ``row0, col0, row1, col1, strength`` in pixels, and the segment at each end or -1.
+
+    ``widths`` are in pixels too, and 0 for edges.
+    """
 
     segments: np.ndarray
     links: np.ndarray
+    widths: np.ndarray
+
+    def extended(self, more: "Contours") -> "Contours":
+        more = more._replace(links=np.where(more.links < 0, -1, more.links + len(self.links)))
+        return Contours(*map(np.concatenate, zip(self, more, strict=True)))
 
 
 class _Vertices(NamedTuple):
@@ -47,51 +50,70 @@ class _Vertices(NamedTuple):
     points: np.ndarray
     normals: np.ndarray
     colours: np.ndarray
+    bars: np.ndarray
 
 
 def trace(
     edges: Sequence[Edges],
-    magnitudes: Sequence[np.ndarray],
-    scale: int,
+    leaves: Sequence[Surroundings],
+    model: Model,
     shapes: Sequence[tuple[int, ...]],
 ) -> list[Contours]:
-    """Turn each image's edges and node magnitudes at ``scale`` into contours within its shape."""
+    """Turn the edges and bars of each image's leaves into contours within its shape."""
+    magnitudes, side = [own.magnitudes for own in leaves], 2**model.scale
     owners = np.repeat(np.arange(len(edges)), [len(own.lines) for own in edges])
     joined = Edges.join(_with_equal_components(edges))
     cosines, sines = np.cos(joined.angles), np.sin(joined.angles)
     shifts = joined.offsets / np.where(np.abs(cosines) > np.abs(sines), cosines, -1j * sines)
-    kept = np.flatnonzero(np.abs(shifts) < MAX_OFFSET)
+    kept = np.flatnonzero((np.abs(shifts) < MAX_OFFSET) & (joined.seen | model.kind.paper))
     owners, nodes, normals = owners[kept], joined.nodes.take(kept, 0), (cosines + 1j * sines)[kept]
     steps = joined.heights.take(kept, axis=0)
     heights = np.maximum(np.linalg.norm(steps, axis=1), 1e-12)
     points = nodes[:, 0] + 1j * nodes[:, 1] + shifts[kept]
+    widths, sizes = joined.widths[kept], np.array([shape[:2] for shape in shapes])
+    points = _inside(points, normals, widths, sizes.take(owners, axis=0) / side)
     tops = np.cumsum([0, *(len(own) + 2 for own in magnitudes)])
     nodes[:, 0] += tops[owners]
     grid = np.full((tops[-1] + 2, max(own.shape[1] for own in magnitudes) + 4), -1, np.int32)
     places = nodes[:, 0] + 2, nodes[:, 1] + 2
     grid[places] = np.arange(len(nodes))
-    vertices = _Vertices(
-        grid, nodes, points, normals, np.divide(steps, heights[:, None], order="C")
-    )
+    colours = np.divide(steps, heights[:, None], order="C")
+    vertices = _Vertices(grid, nodes, points, normals, colours, widths > 0)
 
-    _drop_twins(vertices, heights)
+    if not model.kind.paper:  # a height is inflated where its line is far from the block's centre
+        heights = np.maximum(joined.projections[kept], 1e-12)
+    _drop_twins(vertices, heights, 0.0 if model.kind.paper else _RIPPLE)
     links, ends = _link(vertices)
-    strengths = _masked_heights(heights, points, normals, owners, magnitudes)
-    strengths, counts = _average_along(links, strengths)
-    strengths = 1 / (1 + (_HALF_STRENGTH / strengths) ** 2)
+    fits, middles = joined.fits[kept], joined.middles[kept]
+    evidence = Evidence(points, normals, heights, fits, middles, widths, colours, links)
+    strengths = weigh(evidence, runs(owners, len(edges)), leaves, model.kind)
 
-    believed = (counts >= _LEAST_VERTICES) | (strengths > _SURE_STRENGTH)
-    kept = np.flatnonzero(believed & (grid[places] >= 0))
-    ends = (ends[kept].view(np.float64).reshape(-1, 2, 2) + 0.5) * 2**scale - 0.5
-    corners = np.array([shape[:2] for shape in shapes]) - 0.5
-    segments = np.c_[_clip(ends, corners.take(owners[kept], axis=0)), strengths[kept]]
+    kept = np.flatnonzero((strengths > 0) & (grid[places] >= 0))
+    ends = (ends[kept].view(np.float64).reshape(-1, 2, 2) + 0.5) * side - 0.5
+    segments = np.c_[_clip(ends, sizes.take(owners[kept], axis=0) - 0.5), strengths[kept]]
     visible = np.isfinite(segments[:, 0])
     segments, kept = segments[visible], kept[visible]
-    links, owners = _links_among(links, kept), owners[kept]
+    links, owners, widths = _links_among(links, kept), owners[kept], widths[kept] * side
     return [
-        Contours(segments[own].copy(), np.maximum(links[own] - own.start, -1))
+        Contours(segments[own].copy(), np.maximum(links[own] - own.start, -1), widths[own])
         for own in runs(owners, len(edges))
     ]
+
+
+def _inside(
+    points: np.ndarray, normals: np.ndarray, widths: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """A bar along the border is an edge and its mirror image, so move it onto that edge."""
+    rows, columns = (
+        np.where(
+            across & (widths > 0), places.clip(widths / 2 - 0.5, size - widths / 2 - 0.5), places
+        )
+        for places, size, across in [
+            (points.real, sizes[:, 0], np.abs(normals.real) > _PARALLEL),
+            (points.imag, sizes[:, 1], np.abs(normals.imag) > _PARALLEL),
+        ]
+    )
+    return rows + 1j * columns
 
 
 def _with_equal_components(edges: Sequence[Edges]) -> list[Edges]:
@@ -107,7 +129,8 @@ def _with_equal_components(edges: Sequence[Edges]) -> list[Edges]:
 
 def select(contours: Contours, wanted: np.ndarray) -> Contours:
     """The segments that a boolean array marks."""
-    return Contours(contours.segments[wanted], _links_among(contours.links, np.flatnonzero(wanted)))
+    links = _links_among(contours.links, np.flatnonzero(wanted))
+    return Contours(contours.segments[wanted], links, contours.widths[wanted])
 
 
 def _links_among(links: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -128,63 +151,51 @@ def _clip(ends: np.ndarray, corners: np.ndarray) -> np.ndarray:
     return flat
 
 
-def _masked_heights(
-    heights: np.ndarray,
-    points: np.ndarray,
-    normals: np.ndarray,
-    owners: np.ndarray,
-    magnitudes: Sequence[np.ndarray],
-) -> np.ndarray:
-    """Heights against the texture on the quieter side: an outline has one, and a stripe none."""
-    sides = points + _SIDE * np.c_[[1, -1]] * normals
-    rows, columns = np.rint([sides.real, sides.imag]).astype(np.intp)
-    means, beside = np.empty(len(heights), np.float32), np.empty(sides.shape, np.float32)
-    for own, grid in zip(runs(owners, len(magnitudes)), magnitudes, strict=True):
-        if own.start == own.stop:
-            continue
-        # The cap stops one wild pixel from making every contour look faint.
-        texture = np.minimum(grid, 4 * np.sort(heights[own])[int(0.9 * (own.stop - own.start - 1))])
-        missing = np.isnan(texture)
-        present = texture[~missing]
-        means[own] = texture[missing] = present.sum() / len(present)
-        for axis in range(2):
-            ndimage.correlate1d(texture, _SIDE_BLUR, axis, texture)
-        places = np.ravel_multi_index((rows[:, own], columns[:, own]), grid.shape, mode="clip")
-        beside[:, own] = texture.take(places)
-    return heights / means / (beside.min(axis=0) / means + _QUIET) ** _MASKING
-
-
 @kernel(inline=True)
-def _agreement(colours: np.ndarray, one: int, other: int, cosine: float) -> float:
-    """The cosine between two edges' steps in colour, crossing both the same way."""
+def _agreement(colours: np.ndarray, bars: np.ndarray, one: int, other: int, cosine: float) -> float:
+    """The cosine between two bars' colours, or two edges' when crossed the same way; else 0."""
+    if bars[one] != bars[other]:
+        return 0.0
     total = 0.0
     for component in range(colours.shape[1]):
         total += colours[one, component] * colours[other, component]
-    return total if cosine > 0 else -total
+    return total if cosine > 0 or bars[one] else -total
 
 
 @kernel()
-def _drop_twins(vertices: _Vertices, heights: np.ndarray) -> None:
-    """Where neighbours see one edge, keep in the grid only the one that sees it highest."""
-    grid, nodes, points, normals, colours = vertices
+def _drop_twins(vertices: _Vertices, heights: np.ndarray, ripple: float) -> None:
+    """Where neighbours see one contour, keep in the grid only the one that sees it highest.
+
+    A bar's flanks look like edges, and like bars of the other sign; and so do an edge's.
+    """
+    grid, nodes, points, normals, colours, bars = vertices
     for one in range(len(nodes)):
         row, column = nodes[one, 0] + 2, nodes[one, 1] + 2
         frame = normals[one].conjugate()
-        for i in range(row - 1, row + 2):
-            for j in range(column - 1, column + 2):
+        for i in range(row - 2, row + 3):
+            for j in range(column - 2, column + 3):
                 other = grid[i, j]
                 if other < 0 or other == one or heights[other] < heights[one]:
                     continue
                 step, cosine = (points[other] - points[one]) * frame, (normals[other] * frame).real
-                near = abs(step.real) < _TWIN_ACROSS and abs(step.imag) < _TWIN_ALONG
-                if near and cosine**2 > 0.5 and _agreement(colours, one, other, cosine) > 0:
+                if cosine**2 <= 0.5:
+                    continue
+                across, along = abs(step.real), abs(step.imag)
+                alike = _agreement(colours, bars, one, other, cosine) > 0
+                if bars[one] or bars[other]:
+                    twin = not alike or across < _TWIN_BARS
+                else:
+                    twin = alike and abs(i - row) < 2 and abs(j - column) < 2
+                twin = twin and across < _TWIN_ACROSS and along < _TWIN_ALONG
+                faint = heights[one] < ripple * heights[other]
+                if twin or (faint and along < across < _RIPPLE_REACH):
                     grid[row, column] = -1
 
 
 @kernel()
 def _link(vertices: _Vertices) -> tuple[np.ndarray, np.ndarray]:
     """Link vertices that are each other's best continuation; give their segments' ends too."""
-    grid, nodes, points, normals, colours = vertices
+    grid, nodes, points, normals, colours, bars = vertices
     wanted, costs = np.full((len(nodes), 2), -1), np.full((len(nodes), 2), np.inf)
     for one in range(len(nodes)):
         row, column = nodes[one, 0], nodes[one, 1]
@@ -197,7 +208,7 @@ def _link(vertices: _Vertices) -> tuple[np.ndarray, np.ndarray]:
             step = points[other] - points[one]
             length = np.sqrt(step.real**2 + step.imag**2)
             cosine = (normals[other] * normals[one].conjugate()).real
-            agreement = _agreement(colours, one, other, cosine)
+            agreement = _agreement(colours, bars, one, other, cosine)
             if abs(cosine) < _LEAST_COSINE or agreement < 0 or length > _LONGEST_LINK:
                 continue
             # On a circle the chord is square to the mean of the two normals.
@@ -228,20 +239,3 @@ def _link(vertices: _Vertices) -> tuple[np.ndarray, np.ndarray]:
             ends[one, end] = ((point + points[other]) + (second - first)) * 0.5
             links[one, end] = other
     return links, ends
-
-
-@kernel()
-def _average_along(links: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A triangular mean of values along each contour, and how many vertices it covers."""
-    means, counts = np.empty(len(links)), np.empty(len(links), np.int64)
-    for start in range(len(links)):
-        total, weights, count = values[start] * (_N_AVERAGED + 1), _N_AVERAGED + 1, 1
-        for end in range(2):
-            last, here = start, links[start, end]
-            for weight in range(_N_AVERAGED, 0, -1):
-                if here < 0:
-                    break
-                total, weights, count = total + weight * values[here], weights + weight, count + 1
-                last, here = here, links[here, 0] + links[here, 1] - last
-        means[start], counts[start] = total / weights, count
-    return means, counts

@@ -9,7 +9,9 @@ from scipy.special import ndtr
 from hmtseg_sklearn import Pyramid
 from hmtseg_sklearn._contours import dictionary
 from hmtseg_sklearn._contours.emissions import log_likelihoods
+from hmtseg_sklearn._contours.kinds import KINDS
 
+PAPER = KINDS["paper"]
 N_ANGLES, N_OFFSETS = 12, 7
 OFFSETS, ANGLES = dictionary.lines(N_ANGLES, N_OFFSETS)
 
@@ -27,18 +29,18 @@ def response(level, offset, angle):
 
 @pytest.mark.parametrize("level", range(1, 7))
 def test_an_edge_lies_in_its_own_subspace(level):
-    space = dictionary.subspaces(level, N_ANGLES, N_OFFSETS)
+    space = dictionary.subspaces(level, N_ANGLES, N_OFFSETS, PAPER)
     for line in np.random.default_rng(level).choice(len(OFFSETS), 4):
         vector = response(level, OFFSETS[line], ANGLES[line])
-        cosines = space.projectors @ vector / np.linalg.norm(space.whitener @ vector)
+        cosines = space.projectors[0] @ vector / np.linalg.norm(space.whitener @ vector)
         assert abs(cosines).argmax() == line
         assert cosines[line] > (0.99999 if level <= 4 else 0.995)
 
 
 def test_scores_are_equation_4():
-    rng, space = np.random.default_rng(0), dictionary.subspaces(2, N_ANGLES, N_OFFSETS)
+    rng, space = np.random.default_rng(0), dictionary.subspaces(2, N_ANGLES, N_OFFSETS, PAPER)
     vectors, variances = rng.normal(size=(15, 1, 30)), rng.uniform(1, 5, 30)
-    scores = log_likelihoods(np.float32(vectors), np.float32(variances), space.projectors, 1.5)
+    scores = log_likelihoods(np.float32(vectors), np.float32(variances), space, 1.5)
     whitened = space.whitener @ vectors[:, 0]
     for line in range(0, len(OFFSETS), 5):
         basis = space.whitener @ response(2, OFFSETS[line], ANGLES[line])
@@ -50,8 +52,8 @@ def test_scores_are_equation_4():
 @pytest.mark.parametrize("level", [2, 3])
 def test_white_noise_is_white_in_a_node(level):
     noise = np.random.default_rng(0).standard_normal((1, 1024, 1024), np.float32)
-    vectors = dictionary.node_vectors(noise, level, level)[0].reshape(15, -1)
-    whitener = dictionary.subspaces(level, N_ANGLES, N_OFFSETS).whitener
+    vectors = dictionary.node_vectors(noise, level, level, True)[0].reshape(15, -1)
+    whitener = dictionary.subspaces(level, N_ANGLES, N_OFFSETS, PAPER).whitener
     assert_allclose(np.cov(whitener @ vectors), np.eye(15), atol=0.05)
 
 
