@@ -31,7 +31,7 @@ _OUTLINE_WEIGHTS = {
     "near_step": -0.5,
     "far_separation": 1.1,
     "far_step": -0.8,
-    "outside": -0.35,  # frames and vignettes run along the border
+    "outside": -0.15,  # frames and vignettes run along the border
 }
 _LINE_WEIGHTS = {"constant": -0.6, "height": 1.25, "length": 0.5, "contrast": 1.75, "fit": 0.75}
 # These cues count by the logarithm of their mean, plus so much. The others count as they are.
@@ -45,7 +45,7 @@ _FLOORS = {
     "far_step": 0.5,
 }
 _MOST_HEIGHT = 4  # of a line, against its contrast
-_MOST_STEP = 1.7  # greater ones are those of clean images, and speak against nothing
+_MOST_STEP = 2  # greater ones are those of clean images, and speak against nothing
 _LEAST_STRENGTH = 0.1
 _N_AVERAGED = 10  # vertices each way that share their cues
 _LONG = 30  # vertices, beyond which a chain is no surer
