@@ -203,7 +203,8 @@ def _add_fit(commands: Any) -> None:
         "fit",
         "train a model on labelled images",
         "With --masks, it learns from dense masks or scribbles. Without, each subfolder of IMAGES "
-        "is a class, and holds patches of that class alone.",
+        "is a class, and holds patches of that class alone. A project of 'hmtseg paint' may stand "
+        "in place of IMAGES, and brings its strokes and settings.",
     )
     parser.epilog = PICKLE_WARNING
     _add_images(parser)
@@ -260,6 +261,7 @@ def _add_fit(commands: Any) -> None:
         "deep extra",
     )
     _add_adapt(parser, "auto")
+    parser.set_defaults(adapt=None)  # so that a project's own setting stands
 
 
 def _add_adapt(parser: ArgumentParser, default: str | None) -> None:
@@ -372,7 +374,7 @@ def _add_paint(commands: Any) -> None:
         commands,
         "paint",
         "paint strokes in napari, and see the result as you go",
-        "It needs the napari extra. Without IMAGES, it opens the sample data.",
+        "It needs the napari extra. It opens IMAGES or a project, and else the sample data.",
     )
     parser.add_argument("images", type=Path, nargs="*", metavar="IMAGES", help=IMAGES)
 

@@ -4,16 +4,35 @@ import re
 import sys
 from argparse import Namespace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from .. import BoundaryRefinementSegmenter, PretrainedFeatures, io
+from .. import BoundaryRefinementSegmenter, PretrainedFeatures, io, napari
 from .classes import class_weight, count_labels, print_classes, print_result
 from .console import in_terms_of, pixel_sides, printable, progress
 from .inputs import by_frame, find_labels, for_model, reading, refuse_ignore_label
 from .tuning import tune
 
+PROJECT_SUFFIXES = (".hmtseg", ".npz")
+# What a project already says, and what these options are if they are not given.
+_OF_FILES = {
+    "masks": None,
+    "ignore_label": "auto",
+    "axes": None,
+    "part": None,
+    "nodata": None,
+    "recursive": False,
+}
 
-def run(args: Namespace) -> None:
+
+class _Training(NamedTuple):
+    names: list[str]
+    images: list[io.Image]
+    y: list[Any]
+    legend: io.Legend
+    params: dict[str, Any]  # the segmenter's, unless the options say otherwise
+
+
+def _from_files(args: Namespace) -> _Training:
     sources = find_labels(args)
     paths = list(sources)
     inputs = [*paths, *(sources.values() if args.masks else []), *filter(None, [args.region])]
@@ -28,32 +47,50 @@ def run(args: Namespace) -> None:
         y, legend, ignore_label = _numbers_if_all(list(sources.values())), io.Legend(), "auto"
         refuse_ignore_label(args)
     names, images, y = _frames(images, y, ignore_label)
-    counts = count_labels(images, y, ignore_label)
+    params = {"ignore_label": ignore_label, "ndim": _count_dimensions(images, args.ndim)}
+    return _Training(names, images, y, legend, params)
+
+
+def _from_project(args: Namespace) -> _Training:
+    path, *others = args.images
+    if others:
+        raise ValueError("A project lists its own images, so give it alone.")
+    for name, default in _OF_FILES.items():
+        if getattr(args, name) != default:
+            flag = f"--{name.replace('_', '-')}"
+            raise ValueError(f"A project has its own images and strokes, so leave {flag} out.")
+    io.check_outputs([args.output], [path], args.overwrite)
+    given = {key: x for key in ("pixel_size", "slice_step", "region") if (x := getattr(args, key))}
+    project = napari.read_project(path, ndim=args.ndim, **given)
+    io.check_outputs([args.output], project.files, args.overwrite)
+    return _Training(project.names, project.images, project.masks, project.legend, project.params)
+
+
+def run(args: Namespace) -> None:
+    is_project = any(path.suffix.lower() in PROJECT_SUFFIXES for path in args.images)
+    names, images, y, legend, params = (_from_project if is_project else _from_files)(args)
+    counts = count_labels(images, y, params["ignore_label"])
     print_classes(images, counts, legend)
     images = [for_model(image, args) for image in images]
 
-    given = {"coarse_scale": args.coarse_scale, "smoothness": args.smoothness}
+    given = {"coarse_scale": args.coarse_scale, "smoothness": args.smoothness, "adapt": args.adapt}
     given = {name: value for name, value in given.items() if value is not None}
-    if _count_dimensions(images, args.ndim) == 3:
-        given["ndim"] = 3
+    if args.rotation_invariant:
+        given["rotation_invariant"] = True
     if args.class_weight:
         given["class_weight"] = class_weight(args.class_weight, sorted(counts), legend)
     if args.pretrained:
         named = {} if args.pretrained is True else {"model": args.pretrained}
         given["features"] = PretrainedFeatures(**named)
-    segmenter = BoundaryRefinementSegmenter(
-        ignore_label=ignore_label,
-        adapt=args.adapt,
-        rotation_invariant=args.rotation_invariant,
-        **given,
-    )
+    segmenter = BoundaryRefinementSegmenter(**params | given)
+    fixed = [name for name, value in (params | given).items() if value != "auto"]
     saved_options = {"n_jobs": segmenter.n_jobs, "verbose": segmenter.verbose}
     segmenter.set_params(n_jobs=args.jobs)
     fit = partial(segmenter.fit, images, y, legend=legend.as_dict())
     with in_terms_of(names):
         segmenter.set_params(verbose=sys.stderr.isatty())
         fit()
-        if args.tune and (chosen := tune(segmenter, images, y, fixed=given)):
+        if args.tune and (chosen := tune(segmenter, images, y, fixed=fixed)):
             segmenter.set_params(**chosen)
             fit()
     print_result(segmenter)

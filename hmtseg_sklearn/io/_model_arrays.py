@@ -211,7 +211,8 @@ class _Writer:
         digest = hashlib.sha256(array.tobytes("A")).digest()
         key = array.dtype.str, array.shape, np.isfortran(array), digest
         name = self.names.setdefault(key, f"{self.name}/{len(self.names)}")
-        self.arrays[name] = array
+        if name not in self.arrays:  # laid out as a file gives it, since joblib hashes strides too
+            self.arrays[name] = array.copy("F" if np.isfortran(array) else "C")
         return name
 
 

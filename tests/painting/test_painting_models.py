@@ -16,11 +16,11 @@ from hmtseg_sklearn.exceptions import ExposureWarning
 from hmtseg_sklearn.io import _raster
 from hmtseg_sklearn.napari._core import advice, batch, boxes, masks, opening
 from hmtseg_sklearn.napari._core import picture as limits
+from hmtseg_sklearn.napari._core.backups import Backups
 from hmtseg_sklearn.napari._core.learning import learn, load_segmenter
 from hmtseg_sklearn.napari._core.picture import Key, Picture
 from hmtseg_sklearn.napari._core.project import Project
 from hmtseg_sklearn.napari._core.results import segment
-from hmtseg_sklearn.napari._core.storage import Backups
 from tests.painted import SHAPE, SmallNetwork, accuracy, dimmed, files_in, scene, strokes
 
 WHOLE = boxes.whole(SHAPE)
@@ -52,14 +52,14 @@ def fitted(tmp_path_factory):
     values = strokes()
     values[85:88, 10:13] = 2  # a slip, which only a result that keeps the strokes follows
     one = picture(scene(), "a", folder / "a.png")
-    return learn(painted(tmp_path_factory.mktemp("state"), one, values).lesson)
+    return one, values, learn(painted(tmp_path_factory.mktemp("state"), one, values).lesson)
 
 
 @pytest.fixture
 def project(fitted, tmp_path):
-    [(one, drawn)] = fitted.lesson.painted
-    project = painted(tmp_path, one, drawn.read(WHOLE))
-    project.learned(project.lesson, fitted)
+    one, values, model = fitted
+    project = painted(tmp_path, one, values)
+    project.learned(project.lesson, model)
     return project
 
 
@@ -67,13 +67,13 @@ def project(fitted, tmp_path):
 def test_python_the_command_and_a_run_all_give_the_labels_that_were_shown(project, tmp_path, keep):
     [one], images = project.pictures, project.pictures[0].key.path.parent
     automatic = shown(project, one).labels
-    project.smoothness, project.keep_strokes = 7.0, keep
-    project.edit(project.painting.renamed(1, "brick").renamed(2, "grass"))
+    project.change(smoothness=7.0, keep_strokes=keep)
+    project.edit("renaming", project.painting.renamed(1, "brick").renamed(2, "grass"))
     assert project.due is None
     result = shown(project, one)
     assert accuracy(result.labels) > 0.9 and (result.labels != automatic).any()
     assert (result.labels[85:88, 10:13] == 1 + keep).all()
-    assert result.shares[1] == pytest.approx(np.mean(result.labels == 1))
+    assert result.tables[0]["share"][0] == pytest.approx(np.mean(result.labels == 1))
 
     path = tmp_path / "model.joblib"
     assert batch.save_model(path, project.finished(), [one], project.backups.copy) == []
@@ -86,7 +86,7 @@ def test_python_the_command_and_a_run_all_give_the_labels_that_were_shown(projec
     names = io.read_mask(tmp_path / "command" / "a.png")
     assert np.array_equal(names, np.array(["", "brick", "grass"])[result.labels])
     batch.run_folder(
-        project.finished(), images, tmp_path / "run", project.known(), outputs="shares"
+        project.finished(), [images], tmp_path / "run", project.known(), outputs=["shares"]
     )
     assert files_in(tmp_path / "run") == files_in(tmp_path / "command")
 
@@ -98,7 +98,8 @@ def test_saving_names_an_image_that_is_not_what_its_file_holds(project, tmp_path
 
 def test_a_loaded_model_leaves_the_strokes_alone_and_lasts_until_they_change(project, tmp_path):
     [one], before = project.pictures, project.painting.renamed(1, "brick")
-    project.edit(before)
+    project.edit("renaming", before)
+    own = project.model
     halves = [scene()[:, :80], scene()[:, 80:]]
     segmenter = BoundaryRefinementSegmenter(smoothness=2.0).fit(halves, ["brick", "a lawn"])
     io.save_model(tmp_path / "model.joblib", segmenter)
@@ -110,9 +111,9 @@ def test_a_loaded_model_leaves_the_strokes_alone_and_lasts_until_they_change(pro
     names = np.array(["", "brick", "", "a lawn"])[shown(project, one).labels]
     assert np.array_equal(names, segmenter.predict([scene()])[0])
     project.undo()
-    assert project.painting.classes == before.classes and project.due
+    assert project.painting.classes == before.classes and project.model is own
     project.redo()
-    assert project.due is None
+    assert project.due is None and not project.model.sources
     project.paint(one, WHOLE, strokes())
     assert project.due
 
@@ -121,25 +122,25 @@ def test_exposure_is_corrected_only_on_request_and_with_no_new_fit(project):
     dim = picture(dimmed(scene()), "dim")
     with pytest.warns(ExposureWarning, match="^dim has"):
         uncorrected = shown(project, dim).labels
-    project.choose_adapt(True)
+    project.change(adapt=True)
     assert project.due is None
     corrected = shown(project, dim).labels
     assert accuracy(corrected) > max(0.9, accuracy(uncorrected))
     assert np.array_equal(project.finished().predict([dimmed(scene())])[0], corrected)
-    project.choose_adapt(False)
+    project.change(adapt=False)
     assert project.finished().adapt is False and project.model.segmenter.adapt == "auto"
 
 
 def test_a_loaded_model_has_its_own_adapt_and_passes_it_to_no_other(project):
     halves = [scene()[:, :80], scene()[:, 80:]]
-    project.choose_adapt(True)
+    project.change(adapt=True)
     project.use_loaded(BoundaryRefinementSegmenter.as_published().fit(halves, [1, 2]))
     with pytest.raises(ValueError, match="fitted to make no allowance"):
-        project.choose_adapt("auto")
-    assert project.adapt_value is False and project.finished().adapt is False
+        project.change(adapt="auto")
+    assert project.in_use("adapt") is False and project.finished().adapt is False
     project.paint(project.pictures[0], WHOLE, strokes())
     shown(project, project.pictures[0])
-    assert project.adapt_value == project.finished().adapt == "auto"
+    assert project.in_use("adapt") == project.finished().adapt == "auto"
 
 
 @pytest.mark.parametrize("kind", ["plain", "large", "pretrained"])
@@ -156,18 +157,18 @@ def test_a_further_stroke_starts_warm_and_nothing_warns(kind, tmp_path, monkeypa
     pixels = np.tile(scene(), (1, 8 if kind == "large" else 1))
     one, values = replace(picture(pixels), pixel_size=(5e-7, 5e-7)), strokes(pixels.shape)
     project = painted(tmp_path, one, values)
-    project.pretrained = kind == "pretrained"
+    project.change(pretrained=kind == "pretrained")
     shown(project, one, WHOLE)
     values[40:43, 10:25] = 1
     project.paint(one, boxes.whole(one.shape), values)
-    project.choose_adapt(True)
+    project.change(adapt=True)
     result = shown(project, one, WHOLE)
-    project.choose_adapt("auto")
+    project.change(adapt="auto")
     advice.best_places(shown(project, one, WHOLE), [one], project.painting)
 
     assert starts == ["cold", "warm"] and result.request.is_part == (kind == "large")
     assert accuracy(result.labels[WHOLE]) > 0.85
-    assert bool(project.model.segmenter.evidence_weights_["classifier"]) == project.pretrained
+    assert bool(project.model.segmenter.evidence_weights_["classifier"]) == (kind == "pretrained")
     assert not [x.message for x in recwarn if issubclass(x.category, UserWarning)]
 
 

@@ -1,5 +1,7 @@
 """Strokes, classes, their history and their files."""
 
+import json
+import os
 import shutil
 
 import numpy as np
@@ -8,6 +10,7 @@ from PIL import Image
 
 from hmtseg_sklearn import io
 from hmtseg_sklearn.napari._core import boxes, masks, storage
+from hmtseg_sklearn.napari._core.backups import Backups
 from hmtseg_sklearn.napari._core.painting import Painting
 from hmtseg_sklearn.napari._core.picture import Key, Picture
 from hmtseg_sklearn.napari._core.project import Project
@@ -22,14 +25,18 @@ def picture(name="a", path=None, shape=SHAPE, axes="YX"):
 
 
 def new_project(folder, *pictures, problems=None):
-    project = Project(storage.Backups(folder, [].append if problems is None else problems.append))
+    project = Project(Backups(folder, [].append if problems is None else problems.append))
     project.set_pictures(pictures)
     return project
 
 
+def reopen(project, path):
+    project.open(path, storage.load_project(path))
+
+
 def backed_up(project):
     project.backups.wait()
-    return [storage.load_strokes(x)[0] for x in sorted(project.backups.folder.glob("*.npz"))]
+    return [storage.load_project(x).painting for x in sorted(project.backups.folder.glob("*.npz"))]
 
 
 @pytest.mark.parametrize("shape", [(300, 700), (3, 260, 257)])
@@ -82,7 +89,7 @@ def test_classes_keep_distinct_names_and_colours():
         painting.recolored(7, painting.classes[1].color)
 
 
-def test_a_strokes_file_keeps_everything_and_finds_its_images_after_a_move(tmp_path):
+def test_a_project_keeps_everything_and_finds_its_images_after_a_move(tmp_path):
     (tmp_path / "old").mkdir()
     (path := tmp_path / "old" / "a.png").touch()
     small, huge = picture(path=path), picture("huge", shape=(70, 10**5, 10**5), axes="ZYX")
@@ -90,34 +97,100 @@ def test_a_strokes_file_keeps_everything_and_finds_its_images_after_a_move(tmp_p
     project = new_project(tmp_path / "backups", small, huge)
     project.paint(small, WHOLE, strokes())
     project.paint(huge, far, strokes()[None])
-    project.edit(
-        project.painting.renamed(1, "<b>é&=").recolored(2, (1, 2, 3)).with_class(9, "none")
-    )
+    painting = project.painting.renamed(1, "<b>é&=").recolored(2, (1, 2, 3)).with_class(9, "none")
+    project.edit("renaming", painting.weighted({2: 0.5}))
     project.set_pictures([small])
     assert project.unsaved
-    project.save(tmp_path / "old" / "strokes.npz")
+    project.save(tmp_path / "old" / "a.hmtseg")
     assert not project.unsaved
 
     shutil.move(tmp_path / "old", tmp_path / "new")
-    painting, keys = storage.load_strokes(tmp_path / "new" / "strokes.npz")
+    painting, images, *_ = storage.load_project(tmp_path / "new" / "a.hmtseg")
+    keys = [entry.key for entry in images]
     assert painting.classes == project.painting.classes
     assert keys == [small.key._replace(path=tmp_path / "new" / "a.png"), huge.key]
     assert np.array_equal(painting.of(keys[0]).read(WHOLE), strokes())
     assert np.array_equal(painting.of(huge.key).read(far)[0], strokes())
 
 
-@pytest.mark.parametrize("kind", ["empty", "cut", "foreign", "pickle"])
-def test_a_bad_strokes_file_is_refused_and_changes_nothing(tmp_path, kind):
+@pytest.mark.parametrize("kind", ["empty", "cut", "foreign", "pickle", "later", "setting"])
+def test_a_bad_project_is_refused_and_changes_nothing(tmp_path, kind):
     project, path = new_project(tmp_path, one := picture()), tmp_path / "bad.npz"
     project.paint(one, WHOLE, strokes())
-    storage.save_strokes(path, before := project.painting)
+    storage.save_project(path, storage.Saved(before := project.painting))
     if kind in ("empty", "cut"):
         path.write_bytes(path.read_bytes()[: 300 * (kind == "cut")])
+    elif kind in ("later", "setting"):
+        old, new = ('"format": 2', '"format": 3') if kind == "later" else ("true", '"yes"')
+        np.savez(path, header=np.load(path)["header"].item().replace(old, new))
     else:
         np.savez(path, header=np.array([{}]) if kind == "pickle" else np.zeros(3))
-    with pytest.raises(ValueError, match=r"bad\.npz cannot be read as a strokes file"):
-        project.open(path)
+    with pytest.raises(ValueError, match=r"bad\.npz cannot be read as a project"):
+        reopen(project, path)
     assert project.painting is before
+
+
+def test_a_strokes_file_of_format_1_opens_and_is_never_saved_over_unasked(tmp_path):
+    header = {
+        "format": 1,
+        "classes": [{"number": n, "name": f"c{n}", "color": [n, 0, 0]} for n in (1, 2)],
+        "images": [{"name": "a", "shape": SHAPE, "paths": []}],
+    }
+    np.savez_compressed(tmp_path / "old.npz", header=json.dumps(header), **{"0,0,0": strokes()})
+    project = new_project(tmp_path / "backups", one := picture())
+    project.change(smoothness=3.0)
+    reopen(project, tmp_path / "old.npz")
+    assert np.array_equal(project.painting.of(one.key).read(WHOLE), strokes())
+    assert project.painting.legend.names == {1: "c1", 2: "c2"} and project.settings.smoothness == 3
+    assert project.path is None and not project.unsaved
+
+
+def test_one_history_holds_strokes_on_any_image_and_a_drag_is_one_step(tmp_path):
+    project = new_project(tmp_path, one := picture(), other := picture("b"))
+    states, drag = [project.painting], object()
+    project.paint(one, WHOLE, strokes() % 2, gesture=drag)
+    project.paint(one, WHOLE, strokes(), gesture=drag)
+    states.append(project.painting)
+    project.edit("renaming", project.painting.renamed(1, "brick"))
+    states.append(project.painting)
+    project.paint(other, WHOLE, strokes(), tracing=True)
+    last = project.painting
+    assert list(last.traces) == [other.key] and list(last.strokes) == [one.key]
+    for key in (other.key, None, one.key):
+        assert project.undo().key == key and project.painting is states.pop()
+    for _ in range(3):
+        project.redo()
+    assert project.painting is last
+
+
+def test_undoing_the_opening_of_a_project_leaves_its_file_out_of_reach_of_a_save(tmp_path):
+    project = new_project(tmp_path / "backups", one := picture())
+    project.paint(one, WHOLE, strokes())
+    project.save(first := tmp_path / "first.hmtseg")
+    project.change(keep_strokes=True)
+    project.save(second := tmp_path / "second.hmtseg")
+    reopen(project, first)
+    assert project.path == first and not project.settings.keep_strokes
+    project.undo()
+    assert project.path == second and project.settings.keep_strokes
+
+
+def test_a_project_is_offered_only_its_own_backup_and_only_if_that_is_newer(tmp_path):
+    folder, path, twin = tmp_path / "backups", tmp_path / "a.hmtseg", tmp_path / "twin.hmtseg"
+    first = new_project(folder, one := picture())
+    first.paint(one, WHOLE, strokes() % 2)
+    first.save(twin), first.save(path)
+    second = new_project(folder, one)
+    assert second.backups.newer_than(path) is None
+    for file in (path, twin):
+        os.utime(file, (0, 0))
+    first.paint(one, WHOLE, strokes())
+    first.backups.wait()
+    assert second.backups.newer_than(twin) is None
+    reopen(second, second.backups.newer_than(path))
+    assert second.path == path and second.unsaved and second.painting.of(one.key).numbers == {1, 2}
+    second.save(path)
+    assert new_project(folder).backups.newer_than(path) is None
 
 
 def test_strokes_return_to_their_own_image_alone(tmp_path):
@@ -137,9 +210,9 @@ def test_undo_and_redo_lose_neither_the_old_strokes_nor_the_new(tmp_path):
     project.paint(one, WHOLE, strokes())
     project.act("removing", project.painting.without_class(2))
     project.paint(one, WHOLE, later := strokes()[::-1, ::-1] % 2)
-    project.undo()
+    assert [project.undo().title for _ in range(2)] == ["the stroke", "removing"]
     assert np.array_equal(project.painting.of(one.key).read(WHOLE), strokes())
-    project.redo()
+    project.redo(), project.redo()
     assert np.array_equal(project.painting.of(one.key).read(WHOLE), later)
     kept = [painting.of(one.key).read(WHOLE) for painting in backed_up(project)]
     assert np.array_equal(kept[0], strokes()) and np.array_equal(kept[-1], later)
@@ -153,7 +226,7 @@ def test_an_unsaved_painting_is_offered_until_it_is_saved(tmp_path):
     first.backups.wait()
     second = new_project(folder, one)
     assert second.backups.earlier([picture("other").key]) is None
-    second.open(second.backups.earlier([one.key]))
+    reopen(second, second.backups.earlier([one.key]))
     assert second.unsaved and np.array_equal(second.painting.of(one.key).read(WHOLE), strokes())
     second.save(tmp_path / "strokes.npz")
     assert new_project(folder).backups.earlier([one.key]) is None
@@ -179,7 +252,9 @@ def test_the_user_is_told_if_there_can_be_no_backup(tmp_path):
     project.paint(one, WHOLE, strokes())
     project.backups.wait()
     assert "cannot be backed up" in problems[0]
-    project.save(path := tmp_path / "strokes.npz")
+    project.save(path := tmp_path / "a.hmtseg")
+    project.save(path)
+    path.write_text("a colleague's")
     with pytest.raises(ValueError, match="no copy of it can be kept"):
         project.save(path)
 

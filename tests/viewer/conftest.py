@@ -4,11 +4,13 @@ import napari
 import numpy as np
 import pytest
 from napari.settings import get_settings
+from PIL import Image
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QKeySequence
 from qtpy.QtOpenGLWidgets import QOpenGLWidget
-from qtpy.QtWidgets import QAbstractButton, QFileDialog
+from qtpy.QtWidgets import QAbstractButton, QApplication, QFileDialog, QMenu
 
-from tests.painted import strokes
+from tests.painted import scene, strokes
 
 PATIENCE_MS = 180_000  # the first fit compiles the kernels
 
@@ -20,7 +22,7 @@ class User:
 
     def open_panel(self):
         _, self.panel = self.viewer.window.add_plugin_dock_widget("hmtseg-sklearn", "Paint")
-        self.bench = self.panel.bench
+        self.bench, self.table = self.panel.bench, self.panel.painting.table
 
     @property
     def message(self):
@@ -28,32 +30,57 @@ class User:
 
     @property
     def names(self):
-        return [self.panel.table.item(row, 1).text() for row in range(self.panel.table.rowCount())]
+        return [self.table.item(row, 1).text() for row in range(self.table.rowCount())]
 
     def layer(self, name):
         return np.array(self.viewer.layers[name].data)
 
     def wait(self):
-        self.qtbot.waitUntil(
-            lambda: self.bench.is_idle and not self.panel.folder_run.is_running, timeout=PATIENCE_MS
-        )
+        def is_done():
+            is_busy = self.panel.folder_run.is_running or self.panel.run.is_counting
+            return self.bench.is_idle and not is_busy
+
+        self.qtbot.waitUntil(is_done, timeout=PATIENCE_MS)
 
     def click(self, title, *answers, wait=True):
         """Click a button or an entry of its menu, and answer the file dialogs that follow."""
         self.answers.extend(answers)
-        window = self.panel.window()
-        buttons = [x for x in self.panel.findChildren(QAbstractButton) if x.window() is window]
-        menus = [x.menu() for x in buttons if getattr(x, "menu", lambda: None)()]
+        buttons = self.panel.findChildren(QAbstractButton)
+        buttons = [x for x in buttons if x.isVisibleTo(self.panel)]
+        menus = self.panel.findChildren(QMenu)
         controls = [*buttons, *(action for menu in menus for action in menu.actions())]
-        [control] = [x for x in controls if x.text().startswith(title)]
+        exact = [x for x in controls if x.text() == title]
+        [control] = exact or [x for x in controls if x.text().startswith(title)]
         assert control.isEnabled()
         control.click() if control in buttons else control.trigger()
         assert not self.answers
         if wait:
             self.wait()
 
+    def turn_to(self, title):
+        tabs = self.panel.tabs
+        tabs.setCurrentIndex([tabs.tabText(i) for i in range(tabs.count())].index(title))
+        self.wait()
+
+    def press(self, keys, *answers):
+        """Type on the canvas, as after a stroke. The viewer must be shown."""
+        self.answers.extend(answers)
+        window = self.panel.window()
+        QApplication.setActiveWindow(window)  # there may be no window manager to do it
+        (canvas := window.findChild(QOpenGLWidget)).setFocus()
+        self.qtbot.keySequence(canvas, QKeySequence(keys))
+        self.qtbot.wait(1)
+        self.wait()
+        assert not self.answers
+
+    def run(self, images, output, start="Start", wait=True):
+        self.click("Run a folder")
+        self.click("Other images", images)
+        self.click("Another place", output)
+        self.click(start, wait=wait)
+
     def choose(self, row):
-        table = self.panel.table
+        table = self.table
         place = table.visualItemRect(table.item(row, 1)).center()
         self.qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=place)
 
@@ -93,12 +120,21 @@ def new_user(settings, qtbot, monkeypatch, tmp_path):
 
     def make(show=False):
         users.append(User(napari.Viewer(show=show), qtbot, answers))
+        users[-1].viewer.window.resize(1200, 800)  # and not as the last test left it
         return users[-1]
 
     yield make
     for user in users:
         user.bench.close()
     napari.Viewer.close_all()
+
+
+@pytest.fixture
+def images(tmp_path):
+    (folder := tmp_path / "images").mkdir()
+    for offset, name in [(0, "a.png"), (200, "b.png")]:
+        Image.fromarray(scene(offset)).save(folder / name)
+    return folder
 
 
 @pytest.fixture

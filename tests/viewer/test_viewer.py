@@ -15,17 +15,9 @@ from hmtseg_sklearn import BoundaryRefinementSegmenter
 from hmtseg_sklearn._cli import main
 from hmtseg_sklearn._features import network, pretrained
 from hmtseg_sklearn.napari._core import results
-from hmtseg_sklearn.napari._core.storage import load_strokes
+from hmtseg_sklearn.napari._core.storage import load_project
 from hmtseg_sklearn.napari._viewer import workbench
 from tests.painted import SHAPE, SmallNetwork, accuracy, dimmed, files_in, scene, strokes
-
-
-@pytest.fixture
-def images(tmp_path):
-    (folder := tmp_path / "images").mkdir()
-    for offset, name in [(0, "a.png"), (200, "b.png")]:
-        Image.fromarray(scene(offset)).save(folder / name)
-    return folder
 
 
 def predicted(user, tmp_path, file, *flags):
@@ -41,36 +33,44 @@ def predicted(user, tmp_path, file, *flags):
 def test_paint_wait_save_and_reopen(new_user, images, tmp_path):
     user = new_user(show=True)
     user.click("A folder", images)
-    user.panel.table.item(0, 1).setText("<b>brick</b>")
+    user.table.item(0, 1).setText("<b>brick</b>")
     for row, column in enumerate([30, 127]):
         user.choose(row)
         user.drag((15, column), (50, column + 8), (80, column))
     user.wait()
     drawn, labels = user.layer("strokes"), user.layer("result")
     assert drawn[50, 38] == 1 and drawn[50, 135] == 2 and accuracy(labels) > 0.9
-    assert user.panel.table.item(0, 2).text() == f"{np.mean(labels == 1):.0%}"
-    assert float(user.panel.table.item(0, 3).text()[:-1]) > 90
+    assert user.table.item(0, 2).text() == f"{np.mean(labels == 1):.1%}"
+    assert user.table.item(0, 3).text() == f"{np.sum(labels == 1):,}"
+    held_back = user.bench.project.model.segmenter.validation_recall_
+    assert user.table.item(0, 4).text() == f"{held_back[0]:.0%}"
+    assert user.bench.result.uncertainty is None  # until it is asked for
+    user.viewer.layers["uncertainty"].visible = True
+    user.wait()
     uncertainty = user.layer("uncertainty")
     assert uncertainty[:, 76:84].mean() > uncertainty[:, 20:40].mean()
     assert user.layer("novelty").shape == SHAPE
 
     assert np.array_equal(predicted(user, tmp_path, images / "a.png"), labels)
-    user.click("Save strokes", tmp_path / "strokes.npz")
+    user.click("Save project", tmp_path / "a.hmtseg")
 
     again = new_user()
-    again.click("Open strokes", tmp_path / "strokes.npz")
+    again.click("Open project", tmp_path / "a.hmtseg")
     assert again.names == ["<b>brick</b>", "Class 2"] and again.panel.images.count() == 2
-    assert np.array_equal(again.layer("strokes"), drawn) and accuracy(again.layer("result")) > 0.9
+    assert np.array_equal(again.layer("strokes"), drawn)
+    assert np.array_equal(again.layer("result"), labels) and not again.bench.project.unsaved
     again.click("Load model", tmp_path / "model.joblib")
     assert np.array_equal(again.layer("result"), labels)
 
 
 def test_newer_strokes_supersede_an_update_and_the_slider_needs_no_fit(user, monkeypatch, qtbot):
     release, fits, segmented = Event(), [], []
+    lessons = []
     learn, segment = workbench.learn, workbench.segment
 
     def held(lesson, *others):
         fits.append(current_thread())
+        lessons.append(lesson)
         release.wait(60)
         return learn(lesson, *others)
 
@@ -86,15 +86,15 @@ def test_newer_strokes_supersede_an_update_and_the_slider_needs_no_fit(user, mon
     release.set()
     user.wait()
     assert (len(fits), len(segmented)) == (2, 1) and main_thread() not in fits
-    [(_, learned)] = user.bench.project.model.lesson.painted
+    [(_, learned)] = lessons[-1].painted
     assert learned.read((slice(60, 61), slice(10, 11))) == 1
 
-    user.panel.smoothness.setValue(0)
+    user.panel.painting.smoothness.setValue(0)
     user.wait()
     rough = user.layer("result")
-    user.panel.smoothness.setValue(user.panel.smoothness.maximum())
+    user.panel.painting.smoothness.setValue(user.panel.painting.smoothness.maximum())
     user.wait()
-    assert len(fits) == 2 and not user.panel.automatic.isChecked()
+    assert len(fits) == 2 and not user.panel.painting.automatic.isChecked()
     assert (user.layer("result") != rough).any()
     user.viewer.layers["strokes"].undo()
     user.wait()
@@ -164,7 +164,7 @@ def test_no_stroke_is_lost_with_a_layer_a_class_the_panel_or_the_window(new_user
     again.click("Learn as I paint")
     again.click("Files", [images / "a.png"])
     assert "was not saved" in again.message
-    again.click("Recover", again.bench.project.backups.earlier(again.bench.project.keys))
+    again.click("Recover that work")
     assert drawn[5, 5] and drawn[90, 5] and np.array_equal(again.layer("strokes"), drawn)
 
 
@@ -176,25 +176,31 @@ def test_several_images_teach_one_model_and_a_run_equals_the_command(user, image
     user.viewer.layers["strokes"].undo()  # the other image's history must not reach this one
     assert not user.viewer.layers["a"].visible and not user.layer("strokes").any()
     user.paint(strokes() // 2 * 2)
-    user.panel.smoothness.setValue(50)
+    user.panel.painting.smoothness.setValue(50)
     user.wait()
     assert accuracy(user.layer("result")) > 0.85
 
-    (images / "c.png").write_text("no image")
-    user.click("Write shares")
-    user.click("Run a folder", images, tmp_path / "run")
-    assert "Wrote 2" in user.message and "c.png" in user.message
-    assert user.panel.progress.value() == 100
+    for name in ("c.png", "d.png"):
+        (images / name).write_text("no image")
+    user.click("Run a folder")
+    assert user.panel.run.folder == images and user.panel.run.count.text() == "4 image(s)"
+    user.run(images, tmp_path / "run")
+    assert "Wrote 2" in user.message and "2 failed" in user.message
+    first, second = user.panel.run.problems.toPlainText().splitlines()
+    assert "c.png" in first and "d.png" in second and user.panel.run.progress.value() == 100
     user.click("Save model", model := tmp_path / "model.joblib")
-    assert main(["predict", str(model), str(images), "-o", str(tmp_path / "cli"), "--shares"]) == 1
-    assert files_in(tmp_path / "run") == files_in(tmp_path / "cli")
+    assert main(["predict", str(model), str(images), "-o", str(tmp_path / "cli"), "--report"]) == 1
+    ours, theirs = files_in(tmp_path / "run"), files_in(tmp_path / "cli")
+    assert ours.keys() == theirs.keys()  # the report alone differs, by the model's checksum
+    assert [name.name for name in ours if ours[name] != theirs[name]] == ["report.html"]
     assert np.array_equal(Image.open(tmp_path / "run" / "b.png"), user.layer("result"))
-    user.click("Run a folder", images, tmp_path / "run")
-    assert "Replace existing files" in user.message
+    (tmp_path / "run" / "a.png").unlink()
+    user.click("Resume")
+    assert "Wrote 1" in user.message and "1 were up to date" in user.message
 
-    user.panel.smoothness.setValue(20)  # the run waits for this, so Cancel is in time
-    user.click("Run a folder", images, tmp_path / "cancelled", wait=False)
-    user.click("Cancel")
+    user.panel.painting.smoothness.setValue(20)  # the run waits for this, so Cancel is in time
+    user.run(images, tmp_path / "cancelled", wait=False)
+    user.click("Cancel the run")
     assert user.message.startswith("Cancelled") and not list(tmp_path.glob("cancelled/*.png"))
 
     zoom = user.viewer.scene.camera.zoom
@@ -212,19 +218,22 @@ def test_another_exposure_is_told_with_the_control_that_corrects_it(user, images
     (images / "b.png").unlink()
     user.click("Files", [images / "a.png", images / "dim.png"])
     user.paint()
-    assert user.panel.adapt["auto"].isChecked() and not user.message
+    assert user.panel.painting.advanced.adapt["auto"].isChecked() and not user.message
     user.panel.images.activated.emit(1)
     user.wait()
     assert user.message.startswith("dim has") and remedy in user.message
-    user.click("Run a folder", images, tmp_path / "warned")
-    assert "Wrote 3" in user.message and remedy in user.message and user.bench.is_problem
-    assert "1 more warning" in user.message
+    user.run(images, tmp_path / "warned")
+    assert "Wrote 3" in user.message and "2 warning" in user.message and user.bench.is_problem
+    assert user.panel.run.problems.toPlainText().count(remedy) == 2
 
     model = user.bench.project.model
     user.click("Correct exposure too")
-    assert user.bench.project.model is model and not user.panel.adapt["auto"].isChecked()
+    assert (
+        user.bench.project.model is model
+        and not user.panel.painting.advanced.adapt["auto"].isChecked()
+    )
     assert not user.message and accuracy(labels := user.layer("result")) > 0.9
-    user.click("Run a folder", images, tmp_path / "run")
+    user.run(images, tmp_path / "run")
     assert not user.bench.is_problem
     assert np.array_equal(Image.open(tmp_path / "run" / "dim.png"), labels)
     assert np.array_equal(predicted(user, tmp_path, images / "dim.png"), labels)
@@ -232,7 +241,9 @@ def test_another_exposure_is_told_with_the_control_that_corrects_it(user, images
     user.click("Make no allowance")
     assert "exposure" not in user.message and (user.layer("result") != labels).any()
     user.click("Load model", tmp_path / "model.joblib")
-    assert user.panel.adapt[True].isChecked() and np.array_equal(user.layer("result"), labels)
+    assert user.panel.painting.advanced.adapt[True].isChecked() and np.array_equal(
+        user.layer("result"), labels
+    )
 
 
 def test_pretrained_features_are_a_choice_that_names_its_extra(user, images, tmp_path, monkeypatch):
@@ -244,12 +255,15 @@ def test_pretrained_features_are_a_choice_that_names_its_extra(user, images, tmp
     with monkeypatch.context() as without:
         without.setitem(sys.modules, "huggingface_hub", None)
         user.click("Use pretrained features")
-    assert 'pip install ".[deep]"' in user.message and not user.panel.pretrained.isChecked()
+    assert (
+        'pip install ".[deep]"' in user.message
+        and not user.panel.painting.advanced.pretrained.isChecked()
+    )
     assert user.bench.project.model is plain
 
     monkeypatch.setattr(pretrained, "load_network", lambda *_: SmallNetwork())
     user.click("Use pretrained features")
-    assert user.panel.pretrained.isChecked() and not user.message
+    assert user.panel.painting.advanced.pretrained.isChecked() and not user.message
     assert user.bench.project.model.segmenter.evidence_weights_["classifier"] > 0
     assert np.array_equal(predicted(user, tmp_path, images / "a.png"), user.layer("result"))
     user.click("Use pretrained features")
@@ -299,6 +313,8 @@ def test_napari_layers_of_several_channels_are_one_image(user, kind):
     assert user.panel.images.count() == 1
     assert np.array_equal(user.bench.project.finished().predict([pixels])[0], user.layer("result"))
     expected = user.viewer.layers[0].data_to_world((7, 90))[-2:]
+    user.viewer.layers["novelty"].visible = True
+    user.wait()
     for name in ("strokes", "result", "novelty"):
         assert user.viewer.layers[name].data_to_world((7, 90)) == pytest.approx(expected)
 
@@ -332,14 +348,16 @@ def test_an_image_larger_than_memory_is_painted_and_previewed_where_it_is_seen(u
     elsewhere = visit(100, 50)
     assert not user.layer("strokes").any() and user.layer("result").size < 10**6
     assert accuracy(user.layer("result")[part("result", elsewhere)]) > 0.8
+    assert user.table.horizontalHeaderItem(2).text() == "In view"
+    assert "red frame" in user.panel.status.text()
     visit(700, 900)
     assert np.array_equal(user.layer("strokes")[part("strokes", corner)], strokes())
-    user.click("Save strokes", tmp_path / "strokes.npz")
-    [saved] = load_strokes(tmp_path / "strokes.npz")[0].strokes.values()
+    user.click("Save project", tmp_path / "a.hmtseg")
+    [saved] = load_project(tmp_path / "a.hmtseg").painting.strokes.values()
     assert np.array_equal(saved.read(tuple(map(slice, corner, corner + SHAPE))), strokes())
 
 
-def test_a_volume_is_learned_in_depth_or_slice_by_slice(user, tmp_path):
+def test_a_volume_is_learned_in_depth_or_slice_by_slice(user, new_user, tmp_path):
     pixels = np.stack([scene(2 * i) for i in range(12)])
     metadata = {"axes": "ZYX", "unit": "um", "spacing": 1.0}
     tifffile.imwrite(
@@ -351,13 +369,23 @@ def test_a_volume_is_learned_in_depth_or_slice_by_slice(user, tmp_path):
     user.paint(values)
     assert user.bench.project.model.ndim == 3 and accuracy(user.layer("result")) > 0.85
     assert user.viewer.layers["result"].scale == pytest.approx([1, 0.5, 0.5])
+    assert user.viewer.dims.axis_labels[0] == "z" and user.panel.marks["Z"].painted == [3, 8]
+    assert user.table.horizontalHeaderItem(3).text() == "µm³"
+    user.panel.marks["Z"].chosen.emit(8)
+    assert user.viewer.dims.current_step[0] == 8
     assert np.array_equal(predicted(user, tmp_path, path), user.layer("result"))
 
     user.panel.first_axis.activated.emit(1)
     user.wait()
     assert user.bench.project.model.ndim == 2 and np.array_equal(user.layer("strokes"), values)
     assert np.array_equal(predicted(user, tmp_path, path, "--axes", "TYX"), user.layer("result"))
-    assert "--axes TYX" in user.message
+    assert "--axes TYX" in user.message and user.viewer.dims.axis_labels[0] == "time"
+
+    user.click("Save project", tmp_path / "a.hmtseg")
+    again = new_user()
+    again.click("Open project", tmp_path / "a.hmtseg")
+    assert again.bench.group.picture.axes == "TYX" and again.bench.project.file_axes == "TYX"
+    assert np.array_equal(again.layer("result"), user.layer("result"))
 
 
 def test_files_of_any_axes_share_a_viewer(user, images, tmp_path):
@@ -397,11 +425,11 @@ def test_each_problem_is_one_plain_message(user, images, tmp_path):
     (bad := tmp_path / "<i>bad.png").write_text("nothing")
     user.click("Where to paint next")
     assert "no result yet" in user.message
-    for title in ("Files", "Load model", "Open strokes"):
+    for title in ("Files", "Load model", "Open project"):
         user.click(title, bad)
         assert bad.name in user.message and "\n" not in user.message and user.bench.is_problem
     assert user.panel.message.textFormat() == Qt.TextFormat.PlainText
-    user.panel.table.item(0, 1).setText("Class 2")
+    user.table.item(0, 1).setText("Class 2")
     assert "already named" in user.message and user.names == ["Class 1", "Class 2"]
 
     user.click("Files", [images / "a.png"])
@@ -443,9 +471,9 @@ sys.exit(main(["paint", sys.argv[1]]))
     done = subprocess.run([sys.executable, "-c", script, images], capture_output=True, timeout=120)
     assert done.returncode == 0 and b"Traceback" not in done.stderr
     [backup] = (tmp_path / "backups").iterdir()
-    painting, keys = load_strokes(backup)
-    assert keys[0].path == images / "a.png"
-    assert painting.of(keys[0]).numbers == {2}
+    painting, [first, *_], *_ = load_project(backup)
+    assert first.key.path == images / "a.png"
+    assert painting.of(first.key).numbers == {2}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a screen")

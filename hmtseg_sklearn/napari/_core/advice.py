@@ -30,7 +30,8 @@ class Place(NamedTuple):
 
 def best_places(shown: Result, others: Sequence[Picture], painting: Painting) -> list[Place]:
     """The places that would teach most, best first, in this result and the most novel others."""
-    request, results = shown.request, [shown]
+    request = shown.request._replace(with_doubt=True)
+    results = [shown if shown.request.with_doubt else segment(request)]
     model, requests, novelties = request.model, [], []
     for picture in others:
         middle = boxes.centred(boxes.whole(picture.shape), [1] * len(picture.shape), picture.shape)
@@ -50,6 +51,7 @@ def best_places(shown: Result, others: Sequence[Picture], painting: Painting) ->
 
 def _places(result: Result, painting: Painting) -> list[Place]:
     picture, box = result.request.picture, result.request.box
+    assert result.uncertainty is not None and result.novelty is not None
     cell = picture.per_axis(2, 1, 1, CELL)
     reach = picture.per_axis(result.request.model.ndim, 0, REACH * CELL // 2, REACH)
     doubt = block_reduce(np.maximum(result.uncertainty, result.novelty), cell, np.mean)

@@ -1,7 +1,7 @@
 """From strokes to a model."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,9 @@ from ... import BoundaryRefinementSegmenter, PretrainedFeatures, io
 from ...messages import naming
 from . import boxes
 from .boxes import Box
-from .picture import Picture
+from .painting import Painting
+from .picture import Key, Picture
+from .settings import Settings, Tuning
 from .strokes import UNPAINTED, Strokes
 
 
@@ -23,10 +25,38 @@ class Lesson(NamedTuple):
     painted: tuple[tuple[Picture, Strokes], ...] = ()
     ndim: int = 2
     pretrained: bool = False  # whether a pretrained network's features are evidence too
+    rotation_invariant: bool = False
+
+    @classmethod
+    def of(cls, pictures: Sequence[Picture], painting: Painting, settings: Settings) -> "Lesson":
+        painted = tuple((x, painting.strokes[x.key]) for x in pictures if x.key in painting.strokes)
+        volumes = bool(painted) and all("Z" in picture.axes for picture, _ in painted)
+        return cls(painted, 3 if volumes else 2, settings.pretrained, settings.rotation_invariant)
 
     @property
     def numbers(self) -> set[int]:
         return {number for _, strokes in self.painted for number in strokes.numbers}
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The segmenter's."""
+        return {
+            "features": PretrainedFeatures() if self.pretrained else None,
+            "rotation_invariant": self.rotation_invariant,
+            "ignore_label": UNPAINTED,
+            "ndim": self.ndim,
+            "spacing": self.painted[0][0].spacing if self.ndim == 3 else None,
+        }
+
+    def examples(self) -> tuple[list[io.Image], list[np.ndarray], list[str]]:
+        """The images and masks to fit to, and what messages call each."""
+        images, masks, names = [], [], []
+        for picture, strokes in self.painted:
+            for box, mask in _windows(picture, strokes, self.ndim):
+                images.append(picture.image(box, self.ndim))
+                masks.append(mask.reshape(mask.shape[-self.ndim :]))
+                names.append(picture.key.name)
+        return images, masks, names
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,32 +65,32 @@ class Model:
 
     segmenter: Any
     numbers: tuple[int, ...]
-    lesson: Lesson | None = None  # None if it came from a file
+    sources: tuple[Key, ...] = ()  # the images whose strokes taught it; none, if it was loaded
 
     @property
     def ndim(self) -> int:
         return int(self.segmenter.ndim)
 
-    @property
-    def recall(self) -> dict[int, float]:
-        recalls = self.segmenter.training_recall_
+    def recall(self, held_back: bool) -> dict[int, float]:
+        recalls = (
+            self.segmenter.validation_recall_ if held_back else self.segmenter.training_recall_
+        )
         return {} if recalls is None else dict(zip(self.numbers, recalls.tolist(), strict=True))
 
     @property
     def can_adapt(self) -> bool:
         """A segmenter refuses, as soon as it is read, a setting that it was not fitted for."""
         try:
-            return self.tuned("auto", "auto").smoothness_ is not None
+            return self.tuned(Tuning(adapt="auto")).smoothness_ is not None
         except ValueError:
             return False
 
-    def tuned(self, smoothness: float | str, adapt: bool | str | None = None) -> Any:
-        """With the settings that need no new fit. An ``adapt`` of None is the segmenter's own."""
-        adapt = self.segmenter.adapt if adapt is None else adapt
-        return copy(self.segmenter).set_params(smoothness=smoothness, adapt=adapt)
+    def tuned(self, tuning: Tuning) -> Any:
+        labels = dict(zip(self.numbers, self.segmenter.classes_.tolist(), strict=True))
+        return copy(self.segmenter).set_params(**tuning.as_params(labels))
 
     def as_numbers(self, labels: np.ndarray) -> np.ndarray:
-        if self.lesson:
+        if self.sources:
             return labels.astype(np.uint8, copy=False)
         form, table = io.LabelFormat.of(self.segmenter), np.zeros(256, np.uint8)
         table[form.indices[:-1]] = self.numbers
@@ -75,25 +105,14 @@ class Model:
 
 def learn(lesson: Lesson, earlier: Model | None = None, n_jobs: int = -1) -> Model:
     """Fit to the strokes, going on from an ``earlier`` model's work where that can be."""
-    images, masks, names = [], [], []
-    for picture, strokes in lesson.painted:
-        for box, mask in _windows(picture, strokes, lesson.ndim):
-            images.append(picture.image(box, lesson.ndim))
-            masks.append(mask.reshape(mask.shape[-lesson.ndim :]))
-            names.append(picture.key.name)
-    if earlier and earlier.lesson:
-        segmenter = copy(earlier.segmenter)  # which starts afresh by itself where it must
-    else:
-        segmenter = BoundaryRefinementSegmenter(ignore_label=UNPAINTED, warm_start=True)
-    segmenter.set_params(
-        features=PretrainedFeatures() if lesson.pretrained else None,
-        ndim=lesson.ndim,
-        spacing=lesson.painted[0][0].spacing if lesson.ndim == 3 else None,
-        n_jobs=n_jobs,
-    )
+    images, masks, names = lesson.examples()
+    # A copy starts afresh by itself where it must. A project's model comes tuned, and is reset.
+    segmenter = copy(earlier.segmenter) if earlier else BoundaryRefinementSegmenter()
+    defaults = BoundaryRefinementSegmenter(warm_start=True, n_jobs=n_jobs).get_params(deep=False)
     with naming(names):
-        segmenter.fit(images, masks)
-    return Model(segmenter, tuple(segmenter.classes_.tolist()), lesson)
+        segmenter.set_params(**defaults | lesson.params).fit(images, masks)
+    sources = tuple(picture.key for picture, _ in lesson.painted)
+    return Model(segmenter, tuple(segmenter.classes_.tolist()), sources)
 
 
 def _windows(picture: Picture, strokes: Strokes, ndim: int) -> Iterator[tuple[Box, np.ndarray]]:

@@ -37,14 +37,7 @@ def like_of(picture: Picture) -> io.Image:
     """What a mask's file must agree with."""
     if prod(picture.shape) > MAX_PIXELS:
         raise ValueError(f"{picture.key.name} is too large for a mask. Use a strokes file.")
-    if (source := picture.source) is not None and source.grid_axes == picture.axes:
-        return source
-    blank = np.broadcast_to(np.uint8(0), picture.shape)
-    if picture.axes == "YX":
-        return io.Image(blank, pixel_size=picture.pixel_size)
-    return io.Image(
-        blank, None, picture.pixel_size, axes=picture.axes, slice_step=picture.slice_step
-    )
+    return picture.blank
 
 
 def read_masks(paths: Sequence[Path], pictures: Sequence[Picture], shown: Picture) -> Imported:
@@ -52,10 +45,10 @@ def read_masks(paths: Sequence[Path], pictures: Sequence[Picture], shown: Pictur
     owners = []
     for path in paths:
         name = _stem(path).casefold()
-        named = [x for x in pictures if _begins(name, _file_name(x).casefold())]
+        named = [x for x in pictures if _begins(name, file_name(x).casefold())]
         if not named and len(paths) > 1:
             raise ValueError(f"No open image has the name of {path.name}.")
-        owners.append(max(named, key=lambda x: len(_file_name(x)), default=shown))
+        owners.append(max(named, key=lambda x: len(file_name(x)), default=shown))
         if owners.count(owners[-1]) > 1:
             raise ValueError(f"Several masks are named after {owners[-1].key.name}; choose one.")
     masks, legend, _ = io.read_masks(paths, map(like_of, owners), ignore_label=None)
@@ -89,7 +82,7 @@ def _stem(path: Path) -> str:
     return path.stem[:-4] if path.stem.lower().endswith(".ome") else path.stem
 
 
-def _file_name(picture: Picture) -> str:
+def file_name(picture: Picture) -> str:
     if picture.key.path:
         return _stem(picture.key.path)
     return "".join("_" if c in '<>:"/\\|?*' else c for c in picture.key.name).lstrip(".")
@@ -97,7 +90,7 @@ def _file_name(picture: Picture) -> str:
 
 def mask_paths(folder: Path, pictures: Sequence[Picture]) -> dict[Path, Picture]:
     """Names by which the command pairs masks with these images."""
-    paths = {folder / f"{_file_name(picture)}_scribbles.tif": picture for picture in pictures}
+    paths = {folder / f"{file_name(picture)}_scribbles.tif": picture for picture in pictures}
     if len({path.name.casefold() for path in paths}) < len(pictures):
         raise ValueError("Two painted images have the same name, so their masks would too.")
     return paths

@@ -1,5 +1,6 @@
 """Opening files for the viewer, with the pixels that the command reads from them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -33,7 +34,10 @@ class Opened(NamedTuple):
 
     image: io.Image
     levels: list[Any]
-    is_guess: bool  # the file does not say what its pages are
+    file_axes: str | None = None  # what `io` was told, if the file does not say or is overruled
+    name: str = ""  # a project's for it
+    spacing: tuple[float, ...] | None = None  # as in `Picture`
+    is_copy: bool = False  # the pixels are from a project, and not from the image's file
 
     @property
     def axes(self) -> str:
@@ -46,6 +50,11 @@ class Opened(NamedTuple):
     @property
     def scale(self) -> dict[str, Any]:
         """A layer's ``scale`` and ``units``."""
+        if self.spacing:
+            return {
+                "scale": [1, *self.spacing][-len(self.axes) :],
+                "units": [None] * len(self.axes),
+            }
         down, across = self.image.pixel_size or (None, None)
         sides = [{"Z": self.image.slice_step, "Y": down, "X": across}.get(x) for x in self.axes]
         unit, metres = ("m", 1) if (across or 0) >= 1e-3 else ("µm", 1e-6)
@@ -64,15 +73,19 @@ class Opened(NamedTuple):
         return float(low), float(high if high > low else low + 1)
 
 
-def open_file(path: Path) -> Opened:
+def open_file(path: Path, axes: str | None = None) -> Opened:
     try:
-        (image, *reduced), is_guess = io.open_levels(path), False
+        image, *reduced = io.open_levels(path, axes=axes)
     except ValueError as error:
         # The command would ask what the pages are. Here they can be seen, and renamed afterwards.
         try:
-            (image, *reduced), is_guess = io.open_levels(path, axes="ZYX"), True
+            image, *reduced = io.open_levels(path, axes=(axes := axes or "ZYX"))
         except ValueError:
             raise error from None
+    return for_display(image, reduced)._replace(file_axes=axes)
+
+
+def for_display(image: io.Image, reduced: Sequence[io.Image] = ()) -> Opened:
     if not isinstance(image.pixels, np.ndarray) and prod(image.shape) <= MAX_WHOLE:
         image, reduced = replace(image, pixels=_in_memory(image.pixels)), []
     levels = [_with_channels(x) for x in (image, *reduced)]
@@ -82,4 +95,4 @@ def open_file(path: Path) -> Opened:
             if prod(levels[-1].shape) <= MAX_OVERVIEW:
                 levels[-1] = np.asarray(levels[-1])
             levels.append(levels[-1][..., ::2, ::2, :])
-    return Opened(image, levels, is_guess)
+    return Opened(image, levels)

@@ -1,13 +1,14 @@
-"""The classes, and every image's strokes: all that the user has made."""
+"""The classes, every image's strokes and traces, and the answers: all that the user has made."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import io
 from .boxes import Box
+from .check import Check
 from .picture import Key
 from .strokes import UNPAINTED, Strokes
 
@@ -19,6 +20,11 @@ PALETTE = list(io.LabelFormat(NUMBERS).colors.values())
 class Class(NamedTuple):
     name: str
     color: Color
+    weight: float = 1.0  # which multiplies its odds
+
+
+CONTOUR, NO_CONTOUR = 1, 2
+TRACES = {CONTOUR: Class("Contour", (255, 0, 255)), NO_CONTOUR: Class("No contour", (0, 160, 255))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +40,23 @@ class Painting:
 
     classes: Mapping[int, Class] = field(default_factory=dict)
     strokes: Mapping[Key, Strokes] = field(default_factory=dict)  # none is empty
+    traces: Mapping[Key, Strokes] = field(default_factory=dict)  # of contours; likewise
+    check: Check | None = None
+
+    @property
+    def keys(self) -> list[Key]:
+        """The images that there is any work on."""
+        checked = self.check.maps if self.check else {}
+        return list(dict.fromkeys([*self.strokes, *self.traces, *checked]))
 
     @property
     def legend(self) -> io.Legend:
-        colors = {number: each.color for number, each in self.classes.items()}
-        return io.Legend(colors, {number: each.name for number, each in self.classes.items()})
+        return self.legend_of(self.classes)
+
+    def legend_of(self, numbers: Collection[int]) -> io.Legend:
+        own = {number: each for number, each in self.classes.items() if number in numbers}
+        colors = {number: each.color for number, each in own.items()}
+        return io.Legend(colors, {number: each.name for number, each in own.items()})
 
     def of(self, key: Key) -> Strokes:
         return self.strokes.get(key) or Strokes(key.shape)
@@ -53,6 +71,13 @@ class Painting:
         for number in sorted(after.numbers - set(self.classes)):
             painting = painting.with_class(number)
         return painting
+
+    def traced(self, key: Key, box: Box, values: np.ndarray) -> "Painting":
+        """As `painted`, for the traces."""
+        before = self.traces.get(key) or Strokes(key.shape)
+        if (after := before.written(box, values)) is before:
+            return self
+        return replace(self, traces={k: x for k, x in {**self.traces, key: after}.items() if x})
 
     def with_strokes(self, strokes: Mapping[Key, Strokes]) -> "Painting":
         return replace(self, strokes={k: x for k, x in {**self.strokes, **strokes}.items() if x})
@@ -78,6 +103,7 @@ class Painting:
     ) -> tuple["Painting", list[int]]:
         """With these classes, and their numbers. They replace any that the user has not touched."""
         used = {number for strokes in self.strokes.values() for number in strokes.numbers}
+        used |= self.check.numbers if self.check else set()
         kept = {
             number: each
             for number, each in self.classes.items()
@@ -92,7 +118,10 @@ class Painting:
         return painting, numbers
 
     def without_class(self, number: int) -> "Painting":
-        rest = replace(self, classes={n: x for n, x in self.classes.items() if n != number})
+        """A check that speaks of the class goes with it."""
+        classes = {n: x for n, x in self.classes.items() if n != number}
+        check = None if self.check and number in self.check.numbers else self.check
+        rest = replace(self, classes=classes, check=check)
         return rest.with_strokes({key: x.without(number) for key, x in self.strokes.items()})
 
     def renamed(self, number: int, name: str) -> "Painting":
@@ -107,22 +136,34 @@ class Painting:
             raise ValueError("Another class already has that colour.")
         return self._changed(number, self.classes[number]._replace(color=color))
 
+    def weighted(self, weights: Mapping[int, float]) -> "Painting":
+        classes = {n: x._replace(weight=weights.get(n, x.weight)) for n, x in self.classes.items()}
+        return self if classes == self.classes else replace(self, classes=classes)
+
     def filled(self, key: Key, box: Box, values: np.ndarray) -> "Painting":
         """With ``values`` wherever the box has no paint yet."""
         own = self.of(key).read(box)
         return self.painted(key, box, np.where(own == UNPAINTED, values, own))
 
     def matched(self, keys: Collection[Key]) -> "Painting":
-        """With strokes moved to those of ``keys`` that are their images, renamed or moved."""
-        strokes = dict(self.strokes)
+        """With the work moved to those of ``keys`` that are its images, renamed or moved."""
+        own, moves = self.keys, dict[Key, Key]()
         for key in keys:
-            same = [old for old in strokes if old not in keys and is_same_image(old, key)]
-            if same and key not in strokes:
-                strokes[key] = strokes.pop(same[0])
-        return self if strokes.keys() == self.strokes.keys() else replace(self, strokes=strokes)
+            lost = [old for old in own if old not in keys and old not in moves]
+            if key not in own and (same := [old for old in lost if is_same_image(old, key)]):
+                moves[same[0]] = key
+        if not moves:
+            return self
+
+        def moved(parts: Mapping[Key, Any]) -> dict[Key, Any]:
+            return {moves.get(key, key): part for key, part in parts.items()}
+
+        check = self.check and replace(self.check, maps=moved(self.check.maps))
+        return replace(self, strokes=moved(self.strokes), traces=moved(self.traces), check=check)
 
     def _changed(self, number: int, new: Class) -> "Painting":
-        return replace(self, classes={**self.classes, number: new})
+        is_same = new == self.classes[number]
+        return self if is_same else replace(self, classes={**self.classes, number: new})
 
 
 def is_same_image(old: Key, new: Key) -> bool:

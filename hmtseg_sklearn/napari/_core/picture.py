@@ -1,10 +1,10 @@
 """An open image, and how much of it is worked on at once."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class Picture:
         The file as `io` read it, if it did.
     file_axes : str, optional
         The ``axes`` with which `io` must read its file, if that does not say or is overruled.
+    plain : Picture, optional
+        The same without the user's pixel size and region, if there are any.
     """
 
     key: Key
@@ -57,10 +59,46 @@ class Picture:
     spacing: tuple[float, ...] | None = None
     source: io.Image | None = None
     file_axes: str | None = None
+    plain: "Picture | None" = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.key.shape
+
+    @property
+    def frame_ndim(self) -> int:
+        """The axes of what is measured as one: a volume, even if it is segmented by slices."""
+        return 3 if "Z" in self.axes else 2
+
+    @property
+    def is_on_map(self) -> bool:
+        return bool(self.source and self.source.crs and self.source.pixel_size)
+
+    @property
+    def blank(self) -> io.Image:
+        """Its grid, scale and place on the map, with no pixels to read."""
+        grid: dict[str, Any] = {
+            "pixels": np.broadcast_to(np.uint8(0), self.shape),
+            "channel_names": None,
+            "pixel_size": self.pixel_size,
+            "axes": None if self.axes == "YX" else self.axes,
+            "slice_step": self.slice_step,
+        }
+        if self.source is not None and self.source.grid_axes == self.axes:
+            return replace(self.source, **grid)
+        return io.Image(**grid)
+
+    def frames(self, box: Box) -> list[Box]:
+        return list(self.samples(box, self.frame_ndim))
+
+    def like(self, box: Box, with_pixels: bool = False) -> io.Image:
+        """One of `frames`, for `measure`."""
+        n_outer = len(box) - self.frame_ndim
+        like = self.blank[(*boxes.corner(box[:n_outer]), *box[n_outer:])]
+        if not with_pixels:
+            return like
+        image = self.image(box, self.frame_ndim)
+        return replace(image, crs=like.crs, transform=like.transform)
 
     def is_large(self, ndim: int) -> bool:
         """Whether one sample of a model with ``ndim`` axes is too large to take whole."""

@@ -1,9 +1,9 @@
-"""The table of classes: colour, name, share and recall."""
+"""The table of classes: colour, name, share, area and recall."""
 
 from collections.abc import Mapping
 
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
-from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QAbstractItemView,
     QColorDialog,
@@ -12,15 +12,30 @@ from qtpy.QtWidgets import (
     QTableWidgetItem,
 )
 
+from .._core.check import Table
 from .._core.painting import Class
+from .controls import figure, percent, size_column, swatch, whole_percent
 
-COLOR, NAME, SHARE, RECALL = range(4)
+COLOR, NAME, SHARE, AREA, RECALL = range(5)
 _HEADERS = [
     ("", "Double-click to change the colour"),
     ("Class", "Click to paint with a class, and double-click to rename it"),
     ("Share", "How much of the result is this class"),
-    ("Recall", "How much of this class's own strokes the model gets right"),
+    ("Area", "The same as an area, or a volume. The Check tab corrects it for the result's errors"),
+    (
+        "Recall",
+        "How much of this class's strokes came out right when they were held back from the last "
+        "full fit. It says nothing of what you have not painted: the Check tab does",
+    ),
 ]
+
+
+def _columns(table: Table | None) -> list[dict[int, float]]:
+    """Each class's share, and its size."""
+    if table is None:
+        return [{}, {}]
+    numbers = table["class"].tolist()
+    return [dict(zip(numbers, table[x], strict=True)) for x in ("share", size_column(table))]
 
 
 class ClassTable(QTableWidget):
@@ -52,23 +67,30 @@ class ClassTable(QTableWidget):
     def display(
         self,
         classes: Mapping[int, Class],
-        shares: Mapping[int, float],
+        table: Table | None,
         recall: Mapping[int, float],
         chosen: int | None,
+        is_part: bool,
     ) -> None:
         """Items are kept where they can be, so that a new result interrupts no renaming."""
+        shares, sizes = _columns(table)
         with QSignalBlocker(self):
+            self.horizontalHeaderItem(SHARE).setText("In view" if is_part else "Share")
+            self.horizontalHeaderItem(AREA).setText(str(table["unit"][0]) if table else "Area")
             self.numbers, self._classes = list(classes), classes
             self.setRowCount(len(classes))
             for row, (number, each) in enumerate(classes.items()):
-                figures = [f"{x[number]:.0%}" if number in x else "" for x in (shares, recall)]
+                figures = [
+                    show(column[number]) if number in column else ""
+                    for column, show in [
+                        (shares, percent),
+                        (sizes, figure),
+                        (recall, whole_percent),
+                    ]
+                ]
                 for column, text in enumerate(["", each.name, *figures]):
                     self._cell(row, column).setText(text)
-                swatch = QPixmap(16, 16)
-                swatch.fill(QColor(*each.color))
-                icon = QIcon(swatch)
-                icon.addPixmap(swatch, QIcon.Mode.Selected)  # which would else be tinted
-                self.item(row, COLOR).setIcon(icon)
+                self.item(row, COLOR).setIcon(swatch(each.color))
             if chosen is None or chosen not in classes:
                 self.clearSelection()
             elif self.selected != chosen:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ... import io
-from .._core import advice, batch, masks
+from .._core import advice, batch, masks, measuring, reopening
 from .._core.learning import load_pretrained, load_segmenter
 from .._core.opening import Opened, open_file
-from .._core.picture import Key
 from .._core.results import Request
+from .._core.settings import Reading
 from .._core.strokes import Strokes
 from . import geometry
 from .overlays import STROKES
@@ -71,12 +71,17 @@ class Commands:
     def add_class(self) -> None:
         with self._bench.action() as project:
             number = project.painting.free_number()
-            project.edit(project.painting.with_class(number))
+            project.edit("adding the class", project.painting.with_class(number))
             self.choose_class(number)
 
     def remove_class(self, number: int) -> None:
         with self._bench.action() as project:
+            check = project.painting.check
             project.act("removing the class", project.painting.without_class(number))
+            if check and not project.painting.check:
+                self._bench.complain(
+                    "The check points went with that class. Undo brings them back."
+                )
             self.choose_class(min(project.painting.classes, default=1))
 
     def clear_strokes(self) -> None:
@@ -86,25 +91,102 @@ class Commands:
                 "clearing the strokes", project.painting.with_strokes({key: Strokes(key.shape)})
             )
 
-    def save_strokes(self, path: Path) -> None:
-        with self._bench.action() as project:
-            project.save(path)
-            self._bench.say(f"Saved the strokes to {path.name}.")
+    def save_project(self, path: Path) -> None:
+        """At once, so that no stroke waits; and again if a fit is under way."""
+        bench, project = self._bench, self._bench.project
 
-    def open_strokes(self, path: Path) -> None:
-        """Open a strokes file, and those of its images that are not open."""
-        with self._bench.action() as project:
-            keys = project.open(path)
+        def save() -> None:
+            problem, bench.offer = project.save(path), None
+            bench.say(f"Saved {path.name}.")
+            if problem:
+                bench.complain(f"Saved {path.name}, but without its model. {problem}")
+
+        with bench.action():
+            save()
+            if project.due and project.settings.live:
+                bench.when_current(save)
+
+    def open_project(self, path: Path) -> None:
+        """Open a project, a strokes file or a backup, and those of its images that are not open."""
+        bench, project = self._bench, self._bench.project
+
+        def use(found: reopening.Reopened) -> None:
+            layers = [bench.sources.add_file(file) for file in found.files]
+            project.open(path, found.saved, bench.scan)
+            bench.offer = project.backups.newer_than(path)
+            if bench.offer:
+                bench.say(f"A backup has later work on {path.name}, which was not saved.")
+            absent = [key.name for key in project.painting.keys if key not in project.keys]
+            remedy = (
+                [f"Open these images to see their strokes: {', '.join(absent)}."] if absent else []
+            )
+            if problems := [*found.problems, *remedy]:
+                bench.complain(" ".join([bench.message, *problems]).strip())
+            bench.show(layers[0] if layers else None)
             self.choose_class(min(project.painting.classes, default=1))
-            self._open_files([key.path for key in keys if key.path and key.path.exists()])
-            self._bench.when_current(self._name_absent)
 
-    def _name_absent(self) -> None:
+        self._later(
+            f"Opening {path.name}", lambda: partial(reopening.open_project, path, project.keys), use
+        )
+
+    def travel(self, back: bool) -> None:
+        """Undo or redo, and show the image that this changes."""
+        bench, history = self._bench, self._bench.project.history
+        group = None
+        with bench.action() as project:
+            if history.undo_steps if back else history.redo_steps:
+                group = bench.group_of((project.undo() if back else project.redo()).key)
+        if group and group.layers != bench.shown().layers:
+            bench.show(group.layers[0])
+
+    def change(self, **settings: Any) -> None:
+        with self._bench.action() as project:
+            project.change(**settings)
+
+    def set_pixel_size(self, pixel_size: float | None, slice_step: float | None) -> None:
+        with self._bench.action() as project:
+            if pixel_size and (maps := [x.key.name for x in project.pictures if x.is_on_map]):
+                raise ValueError(f"{maps[0]} is georeferenced, which sets its pixel size.")
+            project.change(pixel_size=pixel_size, slice_step=slice_step)
+
+    def set_region(self, region: Path) -> None:
+        """The setting changes only once it is known to suit every open image."""
         project = self._bench.project
-        absent: list[Key] = [key for key in project.painting.strokes if key not in project.keys]
-        if absent:
-            names = ", ".join(key.name for key in absent)
-            self._bench.complain(f"Open these images to see their strokes: {names}.")
+        self._later(
+            "Reading the region",
+            lambda: partial(Reading(region=region).check, project.pictures),
+            lambda _: project.change(region=region),
+        )
+
+    def set_weights(self, weights: dict[int, float], balanced: bool) -> None:
+        with self._bench.action() as project:
+            project.edit("weighting the classes", project.painting.weighted(weights))
+            project.change(balanced=balanced)
+
+    def export_image(self, folder: Path) -> None:
+        bench, project = self._bench, self._bench.project
+
+        def prepare() -> Callable[[], Any]:
+            if (request := project.request(bench.shown().picture, bench.view)) is None:
+                raise ValueError("There is no result yet. Paint two classes, or load a model.")
+            legend, keep = project.painting.legend_of(request.model.numbers), project.backups.copy
+            return partial(measuring.export_image, folder, request, project.rules, legend, keep)
+
+        def report(paths: list[Path]) -> None:
+            bench.say(f"Wrote {', '.join(path.name for path in paths)} to {folder}.")
+
+        self._later("Exporting", prepare, report)
+
+    def export_check(self, folder: Path) -> None:
+        bench, project = self._bench, self._bench.project
+
+        def prepare() -> Callable[[], Any]:
+            painting, pictures = project.painting, project.pictures
+            return lambda: batch.Checked.of(painting, pictures).write(folder, project.backups.copy)
+
+        self._later(
+            "Exporting", prepare, lambda x: bench.say(f"Wrote {' and '.join(x)} to {folder}.")
+        )
 
     def import_masks(self, paths: Sequence[Path]) -> None:
         bench, project = self._bench, self._bench.project
@@ -136,7 +218,8 @@ class Commands:
             return partial(batch.save_model, path, project.finished(), seen, project.backups.copy)
 
         def report(different: list[str]) -> None:
-            flag = f" Give the command --axes {project.file_axes}." if project.file_axes else ""
+            flags = " ".join(project.settings.reading.flags(project.file_axes))
+            flag = f" Give the command {flags}." if flags else ""
             bench.say(f"Saved the model to {path.name}.{flag}")
             if different:
                 bench.complain(
@@ -162,7 +245,7 @@ class Commands:
         """The setting changes only once the network is at hand."""
 
         def use(_: Any = None) -> None:
-            self._bench.project.pretrained = on
+            self._bench.project.change(pretrained=on)
 
         if on:
             self._later("Loading the pretrained network", lambda: load_pretrained, use)
@@ -201,13 +284,12 @@ class Commands:
 
         def go(places: list[advice.Place]) -> None:
             self._places = places[1:]
-            groups = [x for x in bench.groups if places and x.picture is places[0].picture]
-            if not groups:
+            if not places or (group := bench.group_of(places[0].picture.key)) is None:
                 bench.say("The model is sure of everything that it has looked at.")
                 return
-            bench.show(groups[0].layers[0])
+            bench.show(group.layers[0])
             geometry.look_at(
-                bench.viewer, groups[0].layers[0], places[0].picture.shape, places[0].point
+                bench.viewer, group.layers[0], places[0].picture.shape, places[0].point
             )
             bench.say("The model is least sure in the middle of this view.")
 

@@ -1,12 +1,15 @@
 """Asking for files. Each question gives None, or no paths, if it is cancelled."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 IMAGES = "Images (*.png *.jpg *.jpeg *.bmp *.tif *.tiff *.gif *.webp *.pgm *.ppm);;All files (*)"
 MASKS = "Masks (*.png *.bmp *.tif *.tiff *.gif *.geojson *.json *.gpkg *.shp);;All files (*)"
-STROKES = "Strokes (*.npz)"
+PROJECTS = "Projects (*.hmtseg)"
+ANY_PROJECTS = "Projects and strokes (*.hmtseg *.npz)"
 MODELS = "Models (*.joblib);;All files (*)"
 
 
@@ -15,6 +18,10 @@ class Dialogs:
 
     def __init__(self, parent: QWidget) -> None:
         self._parent, self._folder = parent, Path.cwd()
+
+    def then(self, command: Callable[[Any], Any], ask: Any, *question: Any) -> Callable[[], Any]:
+        """What asks, and then gives the answer to ``command``, if there is one."""
+        return lambda: (answer := ask(*question)) and command(answer)
 
     def files(self, title: str, kinds: str) -> list[Path]:
         return self._ask(title, QFileDialog.FileMode.ExistingFiles, kinds)

@@ -13,6 +13,7 @@ from .._core.boxes import Box
 
 FILL = 0.95  # of the canvas, by a whole image
 PLACE_SIDE = 256  # pixels around a suggested place that are brought into view
+AXIS_NAMES = {"T": "time", "Z": "z", "Y": "y", "X": "x"}
 
 
 def _matrix(layer: Any, ndim: int) -> tuple[np.ndarray, np.ndarray]:
@@ -60,6 +61,24 @@ def view(viewer: Any, layer: Any, shape: tuple[int, ...]) -> Box:
     return tuple(slice(int(a), int(b) + 1) for a, b in zip(first, last, strict=True))
 
 
+def pixel_at(viewer: Any, layer: Any, ndim: int, position: Sequence[float]) -> np.ndarray:
+    linear, offset = _to_world(viewer, layer, ndim)
+    return np.linalg.solve(linear, position[-ndim:] - offset).round().astype(int)
+
+
+def go_to_plane(viewer: Any, layer: Any, point: Sequence[int]) -> None:
+    """Move the sliders to a pixel's slice and time, and leave the camera alone."""
+    linear, offset = _to_world(viewer, layer, len(point))
+    for axis in range(-len(point), -2):
+        viewer.dims.set_point(viewer.dims.ndim + axis, (linear @ point + offset)[axis])
+
+
+def name_sliders(viewer: Any, axes: str) -> None:
+    names = tuple(AXIS_NAMES[letter] for letter in axes)
+    if (labels := viewer.dims.axis_labels)[-len(names) :] != names:
+        viewer.dims.axis_labels = (*labels[: -len(names)], *names)
+
+
 def look_at(viewer: Any, layer: Any, shape: tuple[int, ...], point: Sequence[int]) -> None:
     linear, offset = _to_world(viewer, layer, len(point))
     dims, camera = viewer.dims, viewer.scene.camera
@@ -76,9 +95,7 @@ def frame(viewer: Any, layer: Any, shape: tuple[int, ...]) -> None:
     linear, offset = _to_world(viewer, layer, len(shape))
     dims, camera = viewer.dims, viewer.scene.camera
     # The sliders span all layers, and may be past this one's last slice.
-    nearest = linear @ [part.start for part in view(viewer, layer, shape)] + offset
-    for axis in range(-len(shape), -2):
-        dims.set_point(dims.ndim + axis, nearest[axis])
+    go_to_plane(viewer, layer, [part.start for part in view(viewer, layer, shape)])
     if dims.ndisplay == 3 or tuple(dims.displayed) != (dims.ndim - 2, dims.ndim - 1):
         viewer.fit_to_view()
         return

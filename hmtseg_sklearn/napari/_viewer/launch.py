@@ -7,7 +7,7 @@ from typing import Any
 
 import napari
 
-from .._core.storage import SUFFIX
+from .._core.storage import SUFFIXES
 
 
 def paint(paths: Sequence[str | PathLike[str]] = (), *, n_jobs: int = -1) -> Any:
@@ -16,7 +16,7 @@ def paint(paths: Sequence[str | PathLike[str]] = (), *, n_jobs: int = -1) -> Any
     Parameters
     ----------
     paths : path, or sequence of paths
-        Images, folders of them, or a strokes file. By default, the sample data.
+        Images, folders of them, or a project. By default, the sample data.
     n_jobs : int, default=-1
         Threads; -1 is all cores.
 
@@ -25,16 +25,16 @@ def paint(paths: Sequence[str | PathLike[str]] = (), *, n_jobs: int = -1) -> Any
     napari.Viewer
     """
     given = list(map(Path, [paths] if isinstance(paths, str | PathLike) else paths))
-    images = [path for path in given if path.suffix.lower() != SUFFIX]
+    images = [path for path in given if path.suffix.lower() not in SUFFIXES]
     if len(given) - len(images) > 1:
-        raise ValueError("Give one strokes file at most; each holds the strokes of many images.")
+        raise ValueError("Give one project at most; each holds the strokes of many images.")
     viewer = napari.Viewer(title="hmtseg")
     _, widget = viewer.window.add_plugin_dock_widget("hmtseg-sklearn", "Paint")
     widget.bench.n_jobs = n_jobs
     if images:
         widget.commands.open_images(images)
     for path in set(given) - set(images):
-        widget.commands.open_strokes(path)
+        widget.commands.open_project(path)
     if not given:
         widget.commands.open_sample()
     return viewer

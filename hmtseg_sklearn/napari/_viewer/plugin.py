@@ -7,6 +7,8 @@ from weakref import WeakValueDictionary
 
 from .commands import Commands
 from .folder import FolderRun
+from .followers import Objects
+from .points import Points
 from .workbench import Workbench
 
 
@@ -15,6 +17,8 @@ class Plugin:
     bench: Workbench
     commands: Commands
     folder_run: FolderRun
+    objects: Objects
+    points: Points
 
 
 _PLUGINS: WeakValueDictionary[int, Plugin] = WeakValueDictionary()
@@ -25,7 +29,8 @@ def plugin_of(viewer: Any) -> Plugin:
     viewer = inspect.unwrap(viewer)
     if (plugin := _PLUGINS.get(id(viewer))) is None:
         bench = Workbench(viewer)
-        plugin = _PLUGINS[id(viewer)] = Plugin(bench, Commands(bench), FolderRun(bench))
+        parts = Commands(bench), FolderRun(bench), Objects(bench), Points(bench)
+        plugin = _PLUGINS[id(viewer)] = Plugin(bench, *parts)
         # napari holds a method weakly but a function strongly, so this lasts as the viewer does.
         viewer.layers.events.inserted.connect(lambda _: plugin)
     return plugin

@@ -14,6 +14,7 @@ from napari.layers import Image
 from .._core.boxes import Box
 from .._core.opening import Opened, read_part
 from .._core.picture import Key, Picture
+from .._core.settings import Reading
 from . import geometry
 from .overlays import is_overlay
 
@@ -50,10 +51,9 @@ class _Source:
     @property
     def file_axes(self) -> str | None:
         if self.file:
-            said = not self.file.is_guess and self.axes.lstrip("C") == self.file.axes
-            return (
-                None if said else self.axes.lstrip("C") if self.file.n_channels > 1 else self.axes
-            )
+            if self.axes.lstrip("C") == self.file.axes:
+                return self.file.file_axes
+            return self.axes.lstrip("C") if self.file.n_channels > 1 else self.axes
         return self.axes if self.path and self.layer.ndim > 2 else None
 
     @property
@@ -126,7 +126,7 @@ class Sources:
     def add_file(self, file: Opened) -> Any:
         """Show a file as layers, and return the first."""
         image, n_channels, axis = file.image, file.n_channels, len(file.axes)
-        name = image.path.stem if image.path else "image"
+        name = file.name or (image.path.stem if image.path else "image")
         rgb = n_channels == 3 and image.dtype == np.uint8 and not image.channel_names
         settings = {"name": name, "rgb": rgb, "visible": False, **file.scale}
         if rgb:
@@ -158,7 +158,7 @@ class Sources:
         for source in self._sources:
             source.first_axis = letter if source.layer in group.layers else source.first_axis
 
-    def scan(self, complain: Callable[[str], None]) -> list[Group]:
+    def scan(self, reading: Reading, complain: Callable[[str], None]) -> list[Group]:
         """A picture stays the same object for as long as its pixels and scale do."""
         layers = [x for x in self._viewer.layers if isinstance(x, Image) and not is_overlay(x)]
         self._sources = [source for source in self._sources if source.layer in layers]
@@ -174,8 +174,11 @@ class Sources:
                 *((x, x.n_edits, x.axes) for x in members),
                 *first.layer.scale,
                 *first.layer.units,
+                reading,
             )
-            picture = pictures[state] = self._pictures.get(state) or _picture(members)
+            picture = pictures[state] = self._pictures.get(state) or reading.applied_to(
+                _picture(members)
+            )
             letter = first.axes[0] if "C" in first.choices else picture.axes[0]
             groups.append(Group(picture, [x.layer for x in members], letter, first.choices))
         self._pictures = pictures
@@ -268,6 +271,6 @@ def _picture(members: list[_Source]) -> Picture:
         (down, across) if down and across else None,
         step,
         tuple(np.abs(layer.scale[-3:]).tolist()) if bare_scale else None,
-        file.image if file else None,
+        file.image if file and not file.is_copy else None,
         first.file_axes,
     )

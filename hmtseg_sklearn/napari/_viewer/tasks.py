@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QThreadPool, Signal
 from superqt.utils import create_worker
 
 from ...exceptions import LowRecallWarning, UnusedEvidenceWarning
@@ -19,7 +19,12 @@ ADAPT: dict[bool | str, str] = {
 # The library's messages name parameters, where the user of the viewer needs its controls.
 CONTROLS = {
     **{f"adapt={value!r}": f'"{title}" under {ADVANCED}' for value, title in ADAPT.items()},
-    "pixel_size": "scale and unit to the layer, or --pixel-size to the command",
+    "pixel_size": f'"Pixel size" under {ADVANCED}',
+    "slice_step": f'the slices\' step, by "Pixel size" under {ADVANCED}',
+    "min_size": '"Least size" under Objects',
+    "n_points": "the number of points",
+    "recursive=True": '"Look in subfolders too"',
+    "resume=True": '"Resume"',
     "overwrite=True": '"Replace existing files"',
     "check_range=False": "check_range=False in Python, or --no-range-check in the command",
     "axes": "the command --axes",
@@ -27,6 +32,7 @@ CONTROLS = {
 }
 # The workbench tells these itself, since it knows the classes' names and what the user ticked.
 _RETOLD = (LowRecallWarning, UnusedEvidenceWarning)
+MIN_THREADS = 8  # with Qt's one for each core, a stroke could wait for a whole folder
 _DEEP = ("huggingface_hub", "torch", "transformers")
 
 
@@ -64,6 +70,8 @@ class Task(QObject):
         super().__init__()
         self.title = ""
         self._then: Any = None
+        pool = QThreadPool.globalInstance()
+        pool.setMaxThreadCount(max(pool.maxThreadCount(), MIN_THREADS))
 
     def start(self, title: str, work: Callable[[], Any], then: Any = None) -> None:
         self.title, self._then = title, then

@@ -6,26 +6,38 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from platformdirs import user_data_path
 from qtpy.QtCore import QCoreApplication, QObject, QThreadPool, QTimer, Signal
 
 from ...messages import naming
-from .._core import boxes
+from .._core.backups import Backups
 from .._core.boxes import Box
 from .._core.learning import Lesson, Model, learn
-from .._core.picture import Picture
+from .._core.picture import Key
 from .._core.project import Project
 from .._core.results import Request, Result, segment
-from .._core.storage import Backups
-from .._core.strokes import Strokes
 from . import geometry
-from .overlays import STROKES, Overlays
+from .canvas import Canvas
+from .overlays import NOVELTY, RESULT, STROKES, UNCERTAINTY, Overlays
 from .sources import Group, Sources
 from .tasks import CONTROLS, Task, describe
 
+# What the user is doing, and the layers that are hidden meanwhile.
+PAINTING, MEASURING, CHECKING, ANSWERING, TRACING = (
+    "painting",
+    "measuring",
+    "checking",
+    "answering",
+    "tracing",
+)
+_CONCEALED = {
+    MEASURING: [RESULT],
+    ANSWERING: [RESULT, UNCERTAINTY, NOVELTY, STROKES],
+    TRACING: [RESULT, UNCERTAINTY, NOVELTY],
+}
 LOW_RECALL = 0.5
 SETTLE_MS = 100  # how long the view must be still before it is followed
 
@@ -44,14 +56,6 @@ def _covers(request: Request | None, other: Request) -> bool:
     return request is not None and request.covers(other)
 
 
-class _Canvas(NamedTuple):
-    """What the strokes layer was last known to hold."""
-
-    picture: Picture
-    box: Box
-    strokes: Strokes | None
-
-
 class Workbench(QObject):
     """Nothing is queued for a stroke. Whenever the worker is free it gets what is due by then, so
     newer strokes take the place of older ones."""
@@ -62,8 +66,10 @@ class Workbench(QObject):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
-        self.viewer, self.n_jobs, self.live = viewer, -1, True
+        self.viewer, self.n_jobs, self.mode = viewer, -1, PAINTING
         self.message, self.is_problem = "", False
+        self.offer: Path | None = None  # a backup with work that was never saved
+        self.followers: list[Any] = []  # see `Follower`
         self.failure = ""  # why the last fit gave no model
         self.project = Project(Backups(backup_folder(), self._troubled.emit))
         self.groups: list[Group] = []
@@ -72,8 +78,8 @@ class Workbench(QObject):
         # A slow result has a thread of its own, so that the next stroke need not wait for it.
         self.task, self._slow_task = Task(), Task()
         self.sources = Sources(viewer, self._soon, self._on_shown)
-        self.overlays = Overlays(viewer, self._on_paint, self._soon)
-        self._canvas: _Canvas | None = None
+        self.overlays = Overlays(viewer, self._on_overlay)
+        self.canvas = Canvas(viewer, self.overlays, self.project, self._on_paint, self.complain)
         self._asked: Request | None = None
         self._drafted: Request | None = None
         self._jobs: deque[Callable[[], None]] = deque()
@@ -94,11 +100,13 @@ class Workbench(QObject):
         for event in (camera.center, camera.zoom, viewer.dims.events.point, layers.inserted):
             event.connect(self._soon)
         layers.removed.connect(self._on_removed)
+        viewer.layers.selection.events.active.connect(self._soon)
         self.refresh()
 
     @property
     def activity(self) -> str:
-        return self.task.title or self._slow_task.title
+        tasks = self.task, self._slow_task, *(follower.task for follower in self.followers)
+        return next((task.title for task in tasks if task.title), "")
 
     @property
     def is_idle(self) -> bool:
@@ -128,7 +136,7 @@ class Workbench(QObject):
         """For all that the user asks: it sees every stroke, and a failure becomes a message."""
         self.say("")
         with self._guarded():
-            self._take_strokes()
+            self.canvas.take()
             yield self.project
         self.refresh()
 
@@ -141,22 +149,49 @@ class Workbench(QObject):
         self._wanted = layer
         self.refresh()
 
+    def set_mode(self, mode: str, _: Any = None) -> None:
+        if mode != self.mode and not self._closed:
+            with self.action():
+                self.mode = mode
+
+    def refresh_soon(self) -> None:
+        self._next_turn.start()
+
+    def group_of(self, key: Key | None) -> Group | None:
+        return next((group for group in self.groups if group.picture.key == key), None)
+
+    def turn_to(self, group: Group) -> None:
+        """As `show`, for a follower, which is called in the middle of a refresh."""
+        if group.layers != self.shown().layers:
+            self._wanted = group.layers[0]
+            self._follow_layers()
+            self._draw()
+
+    def scan(self) -> list[Group]:
+        """Give the project the images that the layers now hold."""
+        groups = self.sources.scan(self.project.settings.reading, self.complain)
+        self.project.set_pictures([group.picture for group in groups])
+        return groups
+
     def refresh(self) -> None:
         if self._refreshing or self._closed:
             return
         self._refreshing = True
         try:
             with self._guarded():
-                self._take_strokes()
+                self.canvas.take()
                 self._follow_layers()
                 self._draw()
                 self._advance()
+            for follower in self.followers:
+                with self._guarded():
+                    follower.follow()
         finally:
             self._refreshing = False
         self.changed.emit()
 
     def close(self) -> None:
-        self._take_strokes()
+        self.canvas.take()
         self._closed = True
         self.closing.emit()
         QThreadPool.globalInstance().waitForDone()
@@ -174,6 +209,14 @@ class Workbench(QObject):
         if not self._refreshing:
             self._timer.start()
 
+    def _on_overlay(self, role: str, layer: Any) -> None:
+        layer.events.visible.connect(self._soon)  # a hidden map is not computed
+        if role == STROKES:
+            self.canvas.follow(layer)
+            # napari's own undo and redo have no event of their own.
+            for event in (layer.events.set_data, layer.events.data, layer.events.selected_label):
+                event.connect(self._soon)
+
     def _on_paint(self) -> None:
         self.message = ""
         self._next_turn.start()  # napari announces a stroke of one dab before it applies it
@@ -181,8 +224,8 @@ class Workbench(QObject):
     def _on_removed(self, event: Any) -> None:
         if event.value is self.overlays.layers.get(STROKES) and not self._refreshing:
             with self._guarded():
-                self._take_strokes()
-            self._canvas = None
+                self.canvas.take()
+            self.canvas.forget()
         self._soon()
 
     def _on_shown(self, layer: Any) -> None:
@@ -191,26 +234,10 @@ class Workbench(QObject):
             self._wanted = layer
             self._next_turn.start()
 
-    def _take_strokes(self) -> None:
-        if (canvas := self._canvas) is None:
-            return
-        picture, box, strokes = canvas
-        if strokes is not self.project.painting.strokes.get(picture.key):
-            return  # an action has changed them, and the layer is about to follow
-        values = np.asarray(self.overlays.layers[STROKES].data)
-        fits = values.dtype == np.uint8 or 0 <= values.min() <= values.max() <= 255
-        if values.shape != boxes.sides(box) or not fits:
-            self._canvas = None
-            self.complain("The strokes must have their image's shape, and values from 0 to 255.")
-            return
-        self.project.paint(picture, box, values)
-        self._canvas = canvas._replace(strokes=self.project.painting.strokes.get(picture.key))
-
     def _follow_layers(self) -> None:
         known = {layer for group in self.groups for layer in group.layers}
-        before, self.groups = self.group, self.sources.scan(self.complain)
         painted = [picture.key for picture, _ in self.project.lesson.painted]
-        self.project.set_pictures([group.picture for group in self.groups])
+        before, self.groups = self.group, self.scan()
         for key in set(painted) & set(self.project.painting.strokes) - set(self.project.keys):
             self.say(
                 f"The strokes of {key.name} are set aside, until that image is back as it was."
@@ -222,15 +249,14 @@ class Workbench(QObject):
         self._wanted = None
         if group is None:
             self.overlays.remove()
-            self._canvas = None
+            self.canvas.forget()
             self._forget_result()
             return
 
         image, ndim = group.layers[0], len(group.picture.shape)
-        self.overlays.set_colors(self.project.painting.legend.colors)
         if not self.overlays.are_ready(ndim):
             self.overlays.prepare(image, ndim)
-            self._canvas = None
+            self.canvas.forget()
             self._forget_result()
         turned = before is None or before.layers != group.layers
         if new or turned:
@@ -242,48 +268,42 @@ class Workbench(QObject):
                 before.layers[0].extent.world, image.extent.world
             ):
                 geometry.frame(self.viewer, image, group.picture.shape)
+        geometry.name_sliders(self.viewer, group.picture.axes)
         keys = [x.picture.key for x in self.groups if x.layers[0] in new]
-        if keys and not self.project.painting.strokes and self.project.backups.earlier(keys):
-            self.say("An earlier painting of this image was not saved. Recover brings it back.")
+        is_blank = not (self.project.painting.keys or self.project.path)
+        if keys and is_blank and (backup := self.project.backups.earlier(keys)):
+            self.offer = backup
+            self.say("An earlier painting of this image was not saved.")
 
     def _draw(self) -> None:
         if self.group is None:
             return
-        picture, image, view = self.group.picture, self.group.layers[0], self.view
-        painting, canvas, box = self.project.painting, self._canvas, picture.canvas(view)
-        strokes, reach = painting.strokes.get(picture.key), boxes.overlap(view, box)
-        if (
-            canvas is None
-            or canvas.picture.key != picture.key
-            or canvas.strokes is not strokes
-            or not boxes.contains(canvas.box, reach)
-        ):
-            values = painting.of(picture.key).read(box)
-            self._canvas = None
-            self.overlays.show_strokes(image, box, values, values.shape != picture.shape)
-            self._canvas = _Canvas(picture, box, strokes)
-        else:
-            self.overlays.place(STROKES, image, canvas.box)
+        picture, image = self.group.picture, self.group.layers[0]
+        self.overlays.conceal(_CONCEALED.get(self.mode, ()))
+        self.overlays.set_colors(RESULT, self.project.painting.legend.colors)
+        self.canvas.draw(picture, image, self.view, tracing=self.mode == TRACING)
         if self.result and (self.result.request.picture is not picture or not self.project.model):
             self._forget_result()
         self.overlays.show_result(image, self.result)
 
     def _advance(self) -> None:
-        if self.task.title:
+        if self.task.title or self.canvas.is_mid_stroke:
             return
         project = self.project
-        if self.live and (lesson := project.due):
+        if project.settings.live and (lesson := project.due):
             work = partial(learn, lesson, project.last_fitted, self.n_jobs)
             self.task.start("Learning", work, partial(self._on_learned, lesson))
             return
         if request := self._request():
             self._segment(request)
-        while self._jobs and not self.activity:
+        while self._jobs and not (self.task.title or self._slow_task.title):
             with self._guarded():
                 self._jobs.popleft()()
 
     def _request(self) -> Request | None:
-        return self.project.request(self.group.picture, self.view) if self.group else None
+        if self.group is None or self.mode in (ANSWERING, TRACING):
+            return None
+        return self.project.request(self.group.picture, self.view, self.overlays.shows_doubt)
 
     def _segment(self, request: Request) -> None:
         if self.result and self.result.request.covers(request):
@@ -308,7 +328,7 @@ class Workbench(QObject):
         if self._closed:
             return
         with self._guarded():
-            self._take_strokes()
+            self.canvas.take()
             if problem:
                 self.complain(problem)
             then(outcome)
@@ -321,7 +341,7 @@ class Workbench(QObject):
         self.failure = "" if model else self.message
         if model and lesson.pretrained and not model.segmenter.evidence_weights_["classifier"]:
             self.say("The pretrained features did not help on these strokes, so they are not used.")
-        for number, recall in model.recall.items() if model else ():
+        for number, recall in model.recall(held_back=False).items() if model else ():
             if recall < LOW_RECALL and (each := self.project.painting.classes.get(number)):
                 self.complain(
                     f"The model gets only {recall:.0%} of the strokes of {each.name} right. "
