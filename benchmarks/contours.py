@@ -23,6 +23,7 @@ from skimage.util import img_as_ubyte
 from hmtseg_sklearn import GHMTContourExtractor, Pyramid
 from tests.contours.shapes import f_measure, make_shape, segment_errors
 
+from .contours_lines import cells, line_speed, lengths, lines
 from .measure import warm_median
 
 NOISES = (0, 0.5, 0.75, 1)
@@ -74,9 +75,9 @@ def _best_f(votes: list[np.ndarray], candidates: Iterable[tuple[str, list[np.nda
 
 def _line_segments(grey: np.ndarray, scale: float, shortest: float) -> np.ndarray:
     found = cv2.createLineSegmentDetector(scale=scale).detect(img_as_ubyte(grey))[0]
-    lines = np.empty((0, 2, 2)) if found is None else found.reshape(-1, 2, 2)
-    lines = lines[np.linalg.norm(lines[:, 1] - lines[:, 0], axis=1) >= shortest]
-    return cv2.polylines(np.zeros(grey.shape, np.uint8), np.int32(lines.round()), False, 1) > 0
+    ends = np.empty((0, 2, 2)) if found is None else found.reshape(-1, 2, 2)
+    ends = ends[np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) >= shortest]
+    return cv2.polylines(np.zeros(grey.shape, np.uint8), np.int32(ends.round()), False, 1) > 0
 
 
 def photographs(folder: Path | None) -> None:
@@ -114,6 +115,7 @@ def photographs(folder: Path | None) -> None:
             chain(*(ours(colour, n_levels=1, edge_cost=cost) for cost in (0, 0.75, 1.5))),
         ),
         ("GHMT, on grey", ours(grey)),
+        ("GHMT, the paper's kind", ours(colour, kind="paper", scale=2)),
         ("Canny", cannys()),
         ("Line segment detector", detectors()),
     ]:
@@ -170,12 +172,12 @@ def _figure_4(picture: np.ndarray) -> plt.Figure:
 
 def _figure_5(picture: np.ndarray, scale: int = 3) -> plt.Figure:
     """Blocks of the picture above the edge that each one's own coefficients give."""
-    extractor = GHMTContourExtractor(scale, n_levels=1).fit([picture])
-    lines, side = extractor.edge_states([picture], refine=True)[0][scale], 2**scale
-    nodes = np.argwhere(abs(lines[..., 0]) < 0.4 * side)
+    extractor = GHMTContourExtractor(scale, kind="paper", n_levels=1).fit([picture])
+    states, side = extractor.edge_states([picture], refine=True)[0][scale], 2**scale
+    nodes = np.argwhere(abs(states[..., 0]) < 0.4 * side)
     blocks = [picture[row : row + side, column : column + side] for row, column in nodes * side]
     contrasts = np.array([block.std() for block in blocks])
-    sectors = lines[*nodes.T, 1] % np.pi // (np.pi / 6)
+    sectors = states[*nodes.T, 1] % np.pi // (np.pi / 6)
     figure = plt.figure(figsize=(10, 2.6), layout="constrained")
     axes = figure.subplot_mosaic(
         [["all", *range(6)], ["all", *range(6, 12)]], width_ratios=[2] + [1] * 6
@@ -184,7 +186,7 @@ def _figure_5(picture: np.ndarray, scale: int = 3) -> plt.Figure:
     axes["all"].imshow(picture, **show)
     for sector in range(6):  # the block of most contrast in each range of angles
         index = np.argmax(contrasts * (sectors == sector))
-        block, (offset, angle) = blocks[index], lines[*nodes[index]]
+        block, (offset, angle) = blocks[index], states[*nodes[index]]
         step = _edge(block.shape, (side - 1) / 2, offset, angle)
         fitted = np.polyval(np.polyfit(step.ravel(), block.ravel(), 1), step)
         corner = nodes[index, ::-1] * side - 0.5
@@ -204,7 +206,7 @@ def _figure_7(picture: np.ndarray) -> plt.Figure:
     figure, axes = plt.subplots(1, 2, figsize=(10, 5.3), layout="constrained")
     finest = max(round(np.log2(len(picture) / 128)), 1)
     for scale, panel in enumerate(axes, finest):
-        [segments] = extract([picture], scale=scale, output="segments")
+        [segments] = extract([picture], scale=scale, kind="paper", output="segments")
         ends, greys = segments[:, :4].reshape(-1, 2, 2)[..., ::-1], 1 - segments[:, [4, 4, 4]]
         panel.add_collection(LineCollection(ends, colors=greys, lw=1, capstyle="round"), False)
         panel.set(title=f"scale={scale}", aspect=1, xticks=[], yticks=[])
@@ -221,9 +223,12 @@ def figures(folder: Path | None, output: Path) -> None:
 
 
 def main() -> None:
-    parts: dict[str, Callable] = {part.__name__: part for part in (shapes, photographs, speed)}
+    listed = shapes, photographs, lines, cells, lengths, speed, line_speed
+    parts: dict[str, Callable] = {part.__name__: part for part in listed}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", nargs="?", type=Path, help="a folder with bsds/ and pictures/")
+    parser.add_argument(
+        "data", nargs="?", type=Path, help="a folder with bsds/, field/ and pictures/"
+    )
     parser.add_argument("--only", nargs="*", choices=parts, default=list(parts))
     parser.add_argument("--figures", type=Path, help="write Figures 4, 5 and 7 in this folder")
     arguments = parser.parse_args()

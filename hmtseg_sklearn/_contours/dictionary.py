@@ -41,7 +41,7 @@ class Subspaces(NamedTuple):
     ``whitener`` makes white noise of unit variance in the pixels the same in a node's vector.
     ``projectors[p, m]`` gives a vector's coordinate, once whitened, along equation 4's subspace E.
     In brightness, that coordinate is at least ``floors[p]``: 0 for a bar of one sign only.
-    ``solvers[p, m]`` gives the height, and that times the departures in offset, angle and width.
+    ``solvers[p, m]`` gives the height, and that height times the departures in offset and angle.
     """
 
     whitener: np.ndarray
@@ -134,7 +134,7 @@ def subspaces(level: int, n_angles: int, n_offsets: int, kind: Kind, depth: int 
 
 @lru_cache(maxsize=64)
 def _responses(level: int, n_angles: int, n_offsets: int, width: float, paper: bool) -> np.ndarray:
-    """``(n_lines, n_values, 4)``: a profile's vector, and its slopes in offset, angle and width."""
+    """``(n_lines, n_values, 3)``: a profile's vector, and its slopes in offset and angle."""
     filters = _node_filters(level, paper)
     side, blur = filters.shape[1], _BLUR / 2**level
     rows, columns = (np.indices((side, side)).reshape(2, -1) - (side - 1) / 2) / 2**level
@@ -143,18 +143,18 @@ def _responses(level: int, n_angles: int, n_offsets: int, width: float, paper: b
     def step(across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return ndtr(across / blur), np.exp(-((across / blur) ** 2) / 2) / blur / np.sqrt(2 * np.pi)
 
-    responses = np.zeros((n_angles * n_offsets, len(filters), 4))
+    responses = np.zeros((n_angles * n_offsets, len(filters), 3))
     for response, offset, angle in zip(responses, *lines(n_angles, n_offsets), strict=True):
         across = rows * np.cos(angle) + columns * np.sin(angle) - offset
         near = np.abs(across) < width / 2 + 6 * blur  # elsewhere the profile is flat
         along = columns[near] * np.cos(angle) - rows[near] * np.sin(angle)
         values, slope = step(across[near] + width / 2)
         if width == EDGE:
-            response[:, 0], widening = filters @ (~near & (across > 0)), np.zeros_like(slope)
+            response[:, 0] = filters @ (~near & (across > 0))
         else:  # a bar is a step up and a step down
             fall, fall_slope = step(across[near] - width / 2)
-            values, slope, widening = values - fall, slope - fall_slope, (slope + fall_slope) / 2
-        response += filters[:, near] @ np.transpose([values, -slope, slope * along, widening])
+            values, slope = values - fall, slope - fall_slope
+        response += filters[:, near] @ np.transpose([values, -slope, slope * along])
     return responses
 
 

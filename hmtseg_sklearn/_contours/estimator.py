@@ -232,6 +232,7 @@ class GHMTContourExtractor(ImageTransformer):
         elif learning.holds_maps(y) and (n_choices > 1 or threshold is None):
             traces = learning.check_traces(y, images)
             if n_choices > 1:
+                kinds = sorted(kinds, key=lambda name: not KINDS[name].sign)  # the narrowest first
                 kind, scale = learning.learn_model(
                     images, traces, model, (kinds, scales), threshold, self.n_jobs
                 )
@@ -349,7 +350,7 @@ class GHMTContourExtractor(ImageTransformer):
         if output == "segments":
             return contours.segments
         if output == "polylines":
-            return polylines(contours, threshold, image.shape, model.scale)
+            return polylines(contours, threshold, image, model.scale)
         if output == "features":
             missing = missing_pixels(image)
             n_pixels = image.shape[0] * image.shape[1] if missing is None else (~missing).sum()

@@ -18,7 +18,7 @@ USUAL_SCALE, USUAL_THRESHOLD = 2, 0.5
 _WINDOW, _SAMPLE = 256, 1 << 17  # the side of the parts that are looked at, and their pixels in all
 # With no tree to back it, a block must be surer. A small dictionary is enough, and quick.
 _SURVEY: dict[str, Any] = {"n_levels": 1, "edge_cost": 4.0, "n_angles": 8, "n_offsets": 5}
-_LEAST_NODES = 100  # with fewer contours than this, the usual choice stands
+_LEAST_NODES = 50  # with fewer contours than this, the usual choice stands
 _SURE_FIT = 0.4  # nodes that fit worse say nothing about the contours
 _BLURRED = 3.5  # a sharp edge's energy doubles with each scale, and a blurred one's grows faster
 _CROWDED = 0.5  # where edges lie close, the next scale explains less than this as much

@@ -26,7 +26,7 @@ def join(contours: Contours, shape: tuple[int, ...], scale: int) -> Contours:
     strengths = segments[:, 4].copy()
     sources, bridges = _bridges(ends, strengths, contours.links, firsts, size, 1 << scale)
     return contours.extended(
-        Contours(bridges, np.full((len(bridges), 2), -1), contours.widths[sources])
+        Contours(bridges, np.full((len(bridges), 2), -1), contours.bars[sources])
     )
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 EDGE = 0.0  # stands for a step among the widths of bars
-_WIDTHS = (0.45, 1.3)  # in the leaves' blocks; the refining step covers what lies between
+_WIDTHS = (0.45, 1.3)  # in the leaves' blocks; each stands for a range of widths
 
 
 class Kind(NamedTuple):

@@ -25,7 +25,8 @@ _MARGIN = 8  # pixels beside the traces that count as 0, where no pixel is
 _WINDOW, _HALO = 512, 48  # the parts of large images on which kinds and scales are compared
 _MOST_PIXELS = 1 << 20  # of those parts
 _SURPLUS = 1.2  # a contour that wavers may be so much longer than its trace
-_AS_GOOD = 0.002  # scores that differ by less are tied
+_AS_GOOD = 0.002  # thresholds whose scores differ by less are tied
+_AS_LIKELY = 0.01  # and so are kinds and scales, which a few traces cannot tell apart more finely
 
 
 class Traces(NamedTuple):
@@ -131,7 +132,7 @@ def learn_model(
         merits.append(
             scores.max() if threshold is None else np.interp(threshold, THRESHOLDS, scores)
         )
-    return choices[np.argmax(np.array(merits) >= max(merits) - _AS_GOOD)]
+    return choices[np.argmax(np.array(merits) >= max(merits) - _AS_LIKELY)]
 
 
 def learn_threshold(

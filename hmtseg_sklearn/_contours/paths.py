@@ -10,6 +10,7 @@ from skimage.morphology import skeletonize
 from .._compute.jit import kernel
 from .render import draw
 from .tracing import Contours
+from .widths import profiles, widths
 
 _JUNCTION = 1.5  # blocks: junctions that are nearer are one, and branches that are shorter are none
 _TOLERANCE = 0.3  # pixels by which simplifying may move a path
@@ -24,7 +25,7 @@ class Paths(NamedTuple):
 
 
 def polylines(
-    contours: Contours, threshold: float, shape: tuple[int, ...], scale: int
+    contours: Contours, threshold: float, image: np.ndarray, scale: int
 ) -> list[np.ndarray]:
     """The contours from ``threshold`` up, as rows of row, column, strength and width.
 
@@ -33,16 +34,19 @@ def polylines(
     segments, side = contours.segments, 1 << scale
     ranked = np.argsort(segments[:, 4], kind="stable")
     ranked = ranked[segments[ranked, 4].astype(np.float32) >= threshold]
-    ranks = np.zeros(shape[:2], np.int32)
+    ranks = np.zeros(image.shape[:2], np.int32)
     draw(np.c_[segments[ranked, :4], np.arange(1, len(ranked) + 1)], ranks)
     pixels = np.argwhere(skeletonize(ranks > 0))
     owners = ranked[ranks[tuple(pixels.T)] - 1]
     starts, spans = segments[owners, :2], segments[owners, 2:4] - segments[owners, :2]
     shares = ((pixels - starts) * spans).sum(axis=1) / (spans**2).sum(axis=1).clip(1e-12)
     places = starts + shares.clip(0, 1)[:, None] * spans
-    points = np.c_[places, segments[owners, 4], contours.widths[owners]]
+    bars = contours.bars[owners]
+    points = np.c_[places, segments[owners, 4], bars, profiles(image, places, spans, bars, side)]
     paths = find_paths(pixels, points, np.full(len(points), _JUNCTION * side))
-    return simplified(points, paths, min(side / 2, _MOST_BLUR))
+    corners, starts = simplified(points, paths, min(side / 2, _MOST_BLUR))
+    corners[:, 3] = np.where(corners[:, 3] > 0.5, widths(corners[:, 4:], side), 0)
+    return [corners[start:stop, :4].copy() for start, stop in pairwise(starts)]
 
 
 def find_paths(pixels: np.ndarray, points: np.ndarray, reaches: np.ndarray) -> Paths:
@@ -128,14 +132,14 @@ def _follow(
     return order[:size], starts[: count + 1]
 
 
-def simplified(points: np.ndarray, paths: Paths, blur: float) -> list[np.ndarray]:
-    """Each path's rows, smoothed over ``blur`` points and cut down to its corners. Ends stay put.
+def simplified(points: np.ndarray, paths: Paths, blur: float) -> tuple[np.ndarray, np.ndarray]:
+    """The paths' corners, once they are smoothed over ``blur`` points, and where each path starts.
 
-    Beyond the row and column, a corner has the means of the points that are nearest to it.
+    Ends stay put. Beyond its row and column, a corner has the means of the points nearest to it.
     """
     rows, inner = points[paths.order], np.ones(len(paths.order), bool)
     if not len(rows):
-        return []
+        return rows, paths.starts
     inner[paths.starts[:-1]] = inner[paths.starts[1:] - 1] = False
     places = rows[:, 0] + 1j * rows[:, 1]
     # A pixel's steps, and noise, would make a path longer than its curve.
@@ -147,7 +151,7 @@ def simplified(points: np.ndarray, paths: Paths, blur: float) -> list[np.ndarray
     cuts = np.r_[0, (corners[:-1] + corners[1:]) // 2 + 1]
     means = np.add.reduceat(rows[:, 2:], cuts) / np.diff(cuts, append=len(rows))[:, None]
     table = np.c_[places[corners].real, places[corners].imag, means]
-    return [table[start:stop] for start, stop in pairwise(corners.searchsorted(paths.starts))]
+    return table, corners.searchsorted(paths.starts)
 
 
 @kernel()

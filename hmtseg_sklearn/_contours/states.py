@@ -16,7 +16,6 @@ from .viterbi import node_order, viterbi
 
 _SCORES_PER_PASS = 1 << 18  # keeps the leaves' scores in cache
 _LEAST_CONTRAST = 0.1  # of the pixels against the projection; a true contour has about 1
-_WIDTH_STEP = 1.6  # the factor by which refining may change a bar's width
 
 
 class Model(NamedTuple):
@@ -39,7 +38,7 @@ class Edges(NamedTuple):
     """The nodes of one level that hold an edge or a bar.
 
     ``nodes`` holds their rows and columns, and ``lines`` their places in the dictionary.
-    ``offsets``, ``angles`` and ``widths`` are refined beyond it, and an edge's width is 0.
+    ``offsets`` and ``angles`` are refined beyond it. ``widths`` are the profiles', and 0 for edges.
     ``heights`` has a column for each component. ``projections`` are the lengths of the nodes'
     vectors along their subspaces, and ``fits`` the shares of their energies that those explain.
     ``middles`` are the brightness along each line, in the units of `Surroundings.means`. A
@@ -89,7 +88,8 @@ def find_states(
     energies = list(map(node_energies, vectors, [space.whitener for space in spaces]))
     # The curvatures see further than the paper's values, and so would find more crowds.
     narrow = vectors[0][: dictionary.N_PAPER_VALUES]
-    own = node_energies(narrow, dictionary.whitener(model.scale, paper=True))
+    whitener = dictionary.whitener(model.scale, paper=True)
+    own = energies[0] if model.kind.paper else node_energies(narrow, whitener)
     around = surroundings(planes, model.scale, own, len(narrow) * len(planes))
     for level_vectors in vectors:
         remove_shading(level_vectors)
@@ -109,12 +109,12 @@ def find_states(
         widths = np.take(model.kind.widths, profiles) / 2**depth
         squares[widths != EDGE] /= model.kind.bar_weight
         fits = squares / np.maximum(energies[depth].take(places), 1e-12)
-        refined = _refine(solutions, lines, widths, model)
-        nodes = np.stack(grid_places, axis=1)
-        projections, side = np.sqrt(squares), 1 << model.scales[depth]
-        middles, contrasts = _read_pixels(planes, tiles, nodes, *refined[:3], side)
+        offsets, angles, heights = _refine(solutions, lines, model)
+        nodes, projections = np.stack(grid_places, axis=1), np.sqrt(squares)
+        side = 1 << model.scales[depth]
+        middles, contrasts = _read_pixels(planes, tiles, nodes, offsets, angles, widths, side)
         seen = contrasts > _LEAST_CONTRAST * projections
-        fields = nodes, lines, *refined, projections, fits, middles, seen
+        fields = nodes, lines, offsets, angles, widths, heights, projections, fits, middles, seen
         levels.append([Edges(*[field[own] for field in fields]) for own in runs(tiles, len(grid))])
     return levels, around
 
@@ -158,12 +158,12 @@ def _solve(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each listed node's best profile, its squared projection, and what its solver gives.
 
-    The last is ``(4, n_components, n_nodes)``.
+    The last is ``(3, n_components, n_nodes)``.
     """
     _, projectors, floors, solvers = space
     n_values, n_components, _ = vectors.shape
     profiles, squares = np.zeros(len(lines), np.int64), np.zeros(len(lines))
-    solutions = np.empty((4, n_components, len(lines)), np.float32)
+    solutions = np.empty((3, n_components, len(lines)), np.float32)
     for node, line in enumerate(lines):
         for profile in range(len(floors)):
             total = 0.0
@@ -175,7 +175,7 @@ def _solve(
             if total > squares[node]:
                 profiles[node], squares[node] = profile, total
         for component in range(n_components):
-            for part in range(4):
+            for part in range(3):
                 value = np.float32(0)
                 for k in range(n_values):
                     weight = solvers[profiles[node], line, part, k]
@@ -228,17 +228,16 @@ def _mirrored(place: float, length: int) -> int:
 
 
 def _refine(
-    solutions: np.ndarray, lines: np.ndarray, widths: np.ndarray, model: Model
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Offsets, angles, widths and heights, by one Gauss-Newton step from the dictionary's."""
+    solutions: np.ndarray, lines: np.ndarray, model: Model
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets, angles and heights, by one Gauss-Newton step from the dictionary's lines."""
     squares, *moments = (solutions * solutions[0]).sum(axis=1)
-    shifts, turns, growths = moments / np.maximum(squares, 1e-12)
+    shifts, turns = moments / np.maximum(squares, 1e-12)
     offsets, angles = dictionary.lines(model.n_angles, model.n_offsets)
     # The step is linear, and so holds only as far as the neighbouring states.
     max_shift, max_turn = offsets[1] - offsets[0], 1.5 * np.pi / model.n_angles
     return (
         offsets[lines] + shifts.clip(-max_shift, max_shift),
         angles[lines] + turns.clip(-max_turn, max_turn),
-        (widths + growths).clip(widths / _WIDTH_STEP, widths * _WIDTH_STEP),
         solutions[0].T,
     )

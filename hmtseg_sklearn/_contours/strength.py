@@ -46,7 +46,8 @@ _FLOORS = {
 }
 _MOST_HEIGHT = 4  # of a line, against its contrast
 _MOST_STEP = 2  # greater ones are those of clean images, and speak against nothing
-_LEAST_STRENGTH = 0.1
+_TAIL = 0.5  # of the heights nearby: lower vertices at an end are noise that the chain ran into
+_LEAST_STRENGTH = 0.1  # noise alone reaches about this
 _N_AVERAGED = 10  # vertices each way that share their cues
 _LONG = 30  # vertices, beyond which a chain is no surer
 _LEAST_VERTICES = 3  # noise seldom lines up so many
@@ -88,7 +89,9 @@ def weigh(
     else:
         odds = np.exp(_log_odds(evidence, lengths, images, leaves, kind))
         strengths, sure = odds / (1 + odds), _SURE_STRENGTH
-        strengths[strengths < _LEAST_STRENGTH] = 0
+        usual = _average_along(evidence.links, evidence.heights[:, None], _N_AVERAGED)[:, 0]
+        tails = _tails(evidence.links, evidence.heights < _TAIL * usual)
+        strengths[tails | (strengths < _LEAST_STRENGTH)] = 0
     return strengths * ((lengths >= _LEAST_VERTICES) | (strengths > sure))
 
 
@@ -230,6 +233,19 @@ def _average_along(links: np.ndarray, values: np.ndarray, reach: int) -> np.ndar
         for k in range(values.shape[1]):
             means[start, k] /= weights
     return means
+
+
+@kernel()
+def _tails(links: np.ndarray, low: np.ndarray) -> np.ndarray:
+    """Mark the runs of ``low`` vertices that reach a loose end."""
+    tails = np.zeros(len(links), np.bool_)
+    for start in range(len(links)):
+        if min(links[start, 0], links[start, 1]) < 0:
+            last, here = -1, start
+            while here >= 0 and low[here]:
+                tails[here] = True
+                last, here = here, links[here, 0] + links[here, 1] - last
+    return tails
 
 
 @kernel()

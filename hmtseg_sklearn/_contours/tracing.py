@@ -27,12 +27,12 @@ _LEAST_COSINE = 0.5  # and turn by 60 degrees
 class Contours(NamedTuple):
     """Rows of ``row0, col0, row1, col1, strength`` in pixels, and the segment at each end or -1.
 
-    ``widths`` are in pixels too, and 0 for edges.
+    ``bars`` marks those that are lines, and not edges.
     """
 
     segments: np.ndarray
     links: np.ndarray
-    widths: np.ndarray
+    bars: np.ndarray
 
     def extended(self, more: "Contours") -> "Contours":
         more = more._replace(links=np.where(more.links < 0, -1, more.links + len(self.links)))
@@ -93,9 +93,9 @@ def trace(
     segments = np.c_[_clip(ends, sizes.take(owners[kept], axis=0) - 0.5), strengths[kept]]
     visible = np.isfinite(segments[:, 0])
     segments, kept = segments[visible], kept[visible]
-    links, owners, widths = _links_among(links, kept), owners[kept], widths[kept] * side
+    links, owners, bars = _links_among(links, kept), owners[kept], vertices.bars[kept]
     return [
-        Contours(segments[own].copy(), np.maximum(links[own] - own.start, -1), widths[own])
+        Contours(segments[own].copy(), np.maximum(links[own] - own.start, -1), bars[own])
         for own in runs(owners, len(edges))
     ]
 
@@ -130,7 +130,7 @@ def _with_equal_components(edges: Sequence[Edges]) -> list[Edges]:
 def select(contours: Contours, wanted: np.ndarray) -> Contours:
     """The segments that a boolean array marks."""
     links = _links_among(contours.links, np.flatnonzero(wanted))
-    return Contours(contours.segments[wanted], links, contours.widths[wanted])
+    return Contours(contours.segments[wanted], links, contours.bars[wanted])
 
 
 def _links_among(links: np.ndarray, kept: np.ndarray) -> np.ndarray:

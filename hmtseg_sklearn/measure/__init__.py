@@ -2,6 +2,8 @@
 
 from ._areas import estimate_areas
 from ._classes import class_table
+from ._grains import grain_size
+from ._lines import line_table
 from ._objects import (
     Objects,
     check_object_limit,
@@ -21,6 +23,8 @@ __all__ = [
     "class_table",
     "estimate_areas",
     "find_objects",
+    "grain_size",
+    "line_table",
     "object_summary",
     "object_table",
     "sample_points",

@@ -70,6 +70,13 @@ def draw_curve(points, shape, width=2.0):
     return bar(distances, width).reshape(shape)
 
 
+def make_curve(width):
+    """A bright wave of contrast 1, and its length."""
+    shares = np.linspace(0, 1, 4000)
+    points = np.c_[80 + 50 * np.sin(4 * np.pi * shares), 20 + 260 * shares]
+    return draw_curve(points, (160, 300), width), np.hypot(*np.diff(points, axis=0).T).sum()
+
+
 def make_vessels(seed, side=320, widths=(1, 8), noise=0.15):
     """Dark, winding lines that are fainter where they are thinner, and a map of their middles."""
     rng = np.random.default_rng(seed)
