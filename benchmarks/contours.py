@@ -23,7 +23,7 @@ from skimage.util import img_as_ubyte
 from hmtseg_sklearn import GHMTContourExtractor, Pyramid
 from tests.contours.shapes import f_measure, make_shape, segment_errors
 
-from .contours_lines import cells, line_speed, lengths, lines
+from .contours_lines import cells, lengths, line_speed, lines
 from .measure import warm_median
 
 NOISES = (0, 0.5, 0.75, 1)

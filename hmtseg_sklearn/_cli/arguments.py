@@ -6,6 +6,7 @@ from argparse import Action, ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
+from .contour_arguments import add_contours
 from .measuring_arguments import add_object_rules, add_sampling
 from .unlabelled_arguments import add_unlabelled
 
@@ -344,20 +345,6 @@ def _add_info(commands: Any) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file from 'hmtseg fit'")
 
 
-def _add_contours(commands: Any) -> None:
-    parser = _add_command(
-        commands, "contours", "sketch an image's contours", "No model or training is needed."
-    )
-    parser.add_argument("image", type=Path, metavar="IMAGE", help="an image file")
-    _add_output(parser, "FILE", "the sketch to write: an .svg or a .png file")
-    parser.add_argument(
-        "--scale", type=int, metavar="S", help="draw contours in blocks of 2**S by 2**S pixels"
-    )
-    parser.add_argument(
-        "--sigma", type=float, help="the noise level; more gives fewer lines (default: estimated)"
-    )
-
-
 def _add_demo(commands: Any) -> None:
     parser = _add_command(
         commands,
@@ -394,9 +381,9 @@ def make_parser() -> ArgumentParser:
         _add_predict,
         _add_score,
         _add_info,
-        _add_contours,
     ):
         add(commands)
+    add_contours(commands, _add_command, [_add_images, _add_folder, _add_unit], _add_masks)
     add_sampling(commands, _add_command, _add_output, _add_unit)
     add_unlabelled(commands, _add_command, _add_images, _add_folder)
     for command in commands.choices.values():

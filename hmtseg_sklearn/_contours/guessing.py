@@ -18,12 +18,12 @@ USUAL_SCALE, USUAL_THRESHOLD = 2, 0.5
 _WINDOW, _SAMPLE = 256, 1 << 17  # the side of the parts that are looked at, and their pixels in all
 # With no tree to back it, a block must be surer. A small dictionary is enough, and quick.
 _SURVEY: dict[str, Any] = {"n_levels": 1, "edge_cost": 4.0, "n_angles": 8, "n_offsets": 5}
-_LEAST_NODES = 50  # with fewer contours than this, the usual choice stands
+_LEAST_LENGTH = 400  # pixels: with less contour than this, the usual choice stands
 _SURE_FIT = 0.4  # nodes that fit worse say nothing about the contours
 _BLURRED = 3.5  # a sharp edge's energy doubles with each scale, and a blurred one's grows faster
 _CROWDED = 0.5  # where edges lie close, the next scale explains less than this as much
 _CLOSER = 0.015  # by how much lines must fit more closely than edges
-_LINE_ENERGY = 0.65  # against that of edges; the flanks of true edges reach one half
+_MAJORITY = 0.62  # of the energy; the flanks of edges, and a pattern of both signs, reach one half
 _CLEAR = 0.65  # a strength that most drawn lines exceed, and most of a rough texture's do not
 _COVERED = 0.85  # the share of all contours that must be lines, for the edges to be left out
 
@@ -33,7 +33,7 @@ class _Fit(NamedTuple):
 
     energy: float
     closeness: float
-    n_nodes: int
+    length: int
 
 
 def guess(
@@ -49,12 +49,12 @@ def guess(
             s: own[kind].energy * own[kind].closeness ** 4 / 2 ** (s / 2) for s, own in fits.items()
         }
         best = max(scales, key=merits.__getitem__)
-        return best if fits[best][kind].n_nodes >= _LEAST_NODES else _usual(scales)
+        return best if fits[best][kind].length >= _LEAST_LENGTH else _usual(scales)
 
     if len(kinds) > 1:
         kind = max(("dark", "bright"), key=lambda k: sum(own[k].energy for own in fits.values()))
         scale = line_scale(kind)
-        fit_better = any(_beats(own[kind], own["edges"]) for own in fits.values())
+        fit_better = any(_fit_better(own, kind) for own in fits.values())
         if fit_better and _lines_prevail(windows, model._replace(scale=scale), kind):
             return kind, scale
     if kinds[0] in ("dark", "bright", "lines"):
@@ -66,12 +66,13 @@ def _usual(scales: Sequence[int]) -> int:
     return USUAL_SCALE if USUAL_SCALE in scales else scales[0]
 
 
-def _beats(one: _Fit, other: _Fit) -> bool:
-    enough = one.n_nodes >= _LEAST_NODES
+def _fit_better(fits: dict[str, _Fit], kind: str) -> bool:
+    """Whether lines of one sign explain a scale better than edges, and than the other sign."""
+    own, edges = fits[kind], fits["edges"]
     return (
-        enough
-        and one.closeness > other.closeness + _CLOSER
-        and one.energy > _LINE_ENERGY * other.energy
+        own.length >= _LEAST_LENGTH
+        and own.closeness > edges.closeness + _CLOSER
+        and own.energy > _MAJORITY * max(edges.energy, fits["lines"].energy)
     )
 
 
@@ -102,7 +103,9 @@ def _fits(windows: list[np.ndarray], model: Model) -> dict[str, _Fit]:
             parts |= {"dark": sure & (signs < 0), "bright": sure & (signs > 0)}
         for name, own in parts.items():
             total = energies[own].sum()
-            fits[name] = _Fit(total, energies[own] @ shares[own] / (total or 1), int(own.sum()))
+            fits[name] = _Fit(
+                total, energies[own] @ shares[own] / (total or 1), int(own.sum()) << model.scale
+            )
     return fits
 
 
@@ -124,7 +127,7 @@ def _lines_prevail(windows: list[np.ndarray], model: Model, kind: str) -> bool:
 def _edge_scale(fits: dict[int, _Fit]) -> int:
     """The usual one, unless the edges are too close for its blocks or too blurred."""
     scale = _usual([*fits])
-    if len(fits) == 1 or fits[scale].n_nodes < _LEAST_NODES:
+    if len(fits) == 1 or fits[scale].length < _LEAST_LENGTH:
         return scale
     if fits[scale + 1].energy < _CROWDED * fits[scale].energy:
         return scale - 1

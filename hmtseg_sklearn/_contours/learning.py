@@ -18,7 +18,7 @@ from .render import sketch_of
 from .states import Model
 
 TOLERANCE = 2  # pixels between a contour and the trace that it matches
-THRESHOLDS = 1 / (1 + np.exp(-np.linspace(-5, 10, 301)))  # even steps in log odds
+THRESHOLDS = (1 / (1 + np.exp(-np.linspace(-2.5, 9, 231)))).round(5)  # even steps in log odds
 
 _OFFSETS = np.argwhere(disk(TOLERANCE))
 _MARGIN = 8  # pixels beside the traces that count as 0, where no pixel is

@@ -52,22 +52,21 @@ def polylines(
 def find_paths(pixels: np.ndarray, points: np.ndarray, reaches: np.ndarray) -> Paths:
     """The paths between the ends and junctions of a skeleton's ``pixels``, in reading order.
 
-    Each pixel has a row of ``points``. A path at a junction that is shorter than the ``reaches``
-    there is part of that junction, whose row is moved to the middle of its parts.
+    Each pixel has a row of ``points``. A path that is shorter than the ``reaches`` at its ends is
+    no line. If it joins two junctions they become one, whose row is moved to their middle.
     """
     pairs = _neighbours(pixels)
     while True:
         paths, degrees = _walk(pairs, len(points))
         sizes = np.diff(paths.starts)
         ends = paths.order[np.array([paths.starts[:-1], paths.starts[1:] - 1])]
-        at_junction = degrees[ends] > 2
-        short = sizes - 1 < (reaches[ends] * at_junction).max(axis=0)
+        short = sizes - 1 < reaches[ends].max(axis=0)
         if not short.any():
             return paths
         owners = np.repeat(np.arange(len(sizes)), sizes)
         within = owners[1:] == owners[:-1]
         pairs, owners = np.c_[paths.order[:-1], paths.order[1:]][within], owners[1:][within]
-        inner = short & at_junction.all(axis=0)
+        inner = short & (degrees[ends] > 2).all(axis=0)
         pairs = _contract(pairs[inner[owners]], points)[pairs[~short[owners]]]
 
 

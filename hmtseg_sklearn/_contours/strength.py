@@ -17,21 +17,19 @@ from .texture import Surroundings
 
 # The weights were chosen on the benchmarks' images, which docs/contours.md names.
 _OUTLINE_WEIGHTS = {
-    "constant": -1.8,
-    "height": 1.45,
-    "length": 0.15,
-    "bar": 0.5,
+    "constant": -2.2,
+    "height": 2.1,
+    "length": 0.2,
     # Texture masks an outline, unless the outline stands out of it or has one quiet side.
     "own_texture": 1.1,
     "wide_texture": -1.0,
-    "quiet_side": -0.55,
+    "quiet_side": -0.65,
     "texture_step": 1.2,
     # Two regions differ by much against the spread within them. The step alone is in the height.
     "near_separation": 0.75,
     "near_step": -0.5,
     "far_separation": 1.1,
     "far_step": -0.8,
-    "outside": -0.15,  # frames and vignettes run along the border
 }
 _LINE_WEIGHTS = {"constant": -0.6, "height": 1.25, "length": 0.5, "contrast": 1.75, "fit": 0.75}
 # These cues count by the logarithm of their mean, plus so much. The others count as they are.
@@ -48,7 +46,7 @@ _MOST_HEIGHT = 4  # of a line, against its contrast
 _MOST_STEP = 2  # greater ones are those of clean images, and speak against nothing
 _TAIL = 0.5  # of the heights nearby: lower vertices at an end are noise that the chain ran into
 _LEAST_STRENGTH = 0.1  # noise alone reaches about this
-_N_AVERAGED = 10  # vertices each way that share their cues
+_N_AVERAGED = 15  # vertices each way that share their cues
 _LONG = 30  # vertices, beyond which a chain is no surer
 _LEAST_VERTICES = 3  # noise seldom lines up so many
 _SURE_STRENGTH = 0.45  # or looks so strong, which keeps small things and short walls
@@ -74,7 +72,6 @@ class Evidence(NamedTuple):
     heights: np.ndarray
     fits: np.ndarray
     middles: np.ndarray
-    widths: np.ndarray
     colours: np.ndarray
     links: np.ndarray
 
@@ -106,7 +103,7 @@ def _log_odds(
     weights = _OUTLINE_WEIGHTS if outlines else _LINE_WEIGHTS
     cues = {name: np.ones(len(lengths)) for name in weights}
     cues["length"] = np.log(lengths.clip(1, _LONG))
-    cues |= {"bar": 1.0 * (evidence.widths != EDGE)} if outlines else {"fit": evidence.fits}
+    cues["fit"] = evidence.fits
     for own, around in zip(images, leaves, strict=True):
         if own.start == own.stop:
             continue
@@ -114,8 +111,8 @@ def _log_odds(
         texture, unit = _texture(around.magnitudes, vertices.heights)
         cues["height"][own] = vertices.heights / unit
         if outlines:
-            scaled = around._replace(means=around.means / unit)
-            for name, values in _outline_cues(vertices, scaled, texture[None] / unit).items():
+            read = _outline_cues(vertices, around.means / unit, texture[None] / unit)
+            for name, values in read.items():
                 cues[name][own] = values
         else:
             cues["contrast"][own] = _contrasts(vertices, around.means) / unit
@@ -131,22 +128,19 @@ def _log_odds(
     return total
 
 
-def _outline_cues(vertices: Evidence, around: Surroundings, texture: np.ndarray) -> Cues:
+def _outline_cues(vertices: Evidence, means: np.ndarray, texture: np.ndarray) -> Cues:
     """How unlike a contour's two sides are, and how much texture masks it."""
     points, normals = vertices.points, vertices.normals
     local = _across(convolve(texture, _SIDE_BLUR), points, normals, _SIDE)[:, 0]
     wide = _across(convolve(texture, _WIDE_BLUR), points, normals, 0.0)[1, 0]
     logs = _across(convolve(np.log(texture + _QUIET), _FAR_BLUR), points, normals, _FAR)[:, 0]
-    absent = np.ones(np.add(texture.shape, (0, 2, 2)), np.float32)
-    absent[0, 1:-1, 1:-1] = np.isnan(around.magnitudes)
     cues = {
         "own_texture": np.log(local[1] + _QUIET),
         "wide_texture": np.log(wide + _QUIET),
         "quiet_side": np.log(np.minimum(local[0], local[2]) + _QUIET),
         "texture_step": np.abs(logs[0] - logs[2]),
-        "outside": _across(absent, points + (1 + 1j), normals, _SIDE)[::2, 0].max(axis=0),
     }
-    powers, n = np.concatenate([around.means, around.means**2]), len(around.means)
+    powers, n = np.concatenate([means, means**2]), len(means)
     for name, blur, distance in [("near", _NEAR_BLUR, _NEAR), ("far", _FAR_BLUR, _FAR)]:
         moments = _across(convolve(powers, blur), points, normals, distance)[::2]
         spread = (moments[:, n:] - moments[:, :n] ** 2).clip(0).sum(axis=0) + _QUIET**2

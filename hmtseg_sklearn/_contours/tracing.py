@@ -85,7 +85,7 @@ def trace(
     _drop_twins(vertices, heights, 0.0 if model.kind.paper else _RIPPLE)
     links, ends = _link(vertices)
     fits, middles = joined.fits[kept], joined.middles[kept]
-    evidence = Evidence(points, normals, heights, fits, middles, widths, colours, links)
+    evidence = Evidence(points, normals, heights, fits, middles, colours, links)
     strengths = weigh(evidence, runs(owners, len(edges)), leaves, model.kind)
 
     kept = np.flatnonzero((strengths > 0) & (grid[places] >= 0))

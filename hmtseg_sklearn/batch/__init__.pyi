@@ -1,3 +1,4 @@
+from ._contouring import contour_files as contour_files
 from ._describing import describe_model as describe_model
 from ._job import FileOutput as FileOutput
 from ._job import Frame as Frame

@@ -43,6 +43,25 @@ def frame_grid(source: Source) -> tuple[int, ...]:
     return source.header.grid_shape[source.header.grid_axes.count("T") :]
 
 
+def numbers_suffix(source: Source) -> str:
+    is_ome = stem_of(source.path).lower().endswith(".ome")
+    return ".tif" if is_ome or is_placed(source.header) else ".ome.tif"
+
+
+def numbers_type(image: Image, most: int) -> np.dtype:
+    # A GeoTIFF of ours has NaN for no data. Floats hold every number up to the limit exactly.
+    return np.dtype("f4" if is_placed(image) else "u2" if most < 2**16 else "u4")
+
+
+def check_vectors(source: Source) -> None:
+    if source.header.transform:  # an extra: ask for it before the work
+        import_module("pyogrio"), import_module("shapely")
+
+
+def vector_suffix(source: Source) -> str:
+    return ".gpkg" if source.header.transform else ".geojson"
+
+
 class Measuring:
     """The ``rules`` name classes as the user does. With ``keep_specks``, specks get polygons."""
 
@@ -119,30 +138,24 @@ class Measuring:
         return TableOutput(SUMMARY, rows, columns, settings=self.settings, check=self._check)
 
     def numbers(self) -> FileOutput:
-        def suffix(source: Source) -> str:
-            is_ome = stem_of(source.path).lower().endswith(".ome")
-            return ".tif" if is_ome or is_placed(source.header) else ".ome.tif"
-
         def write(path: Path, result: Result) -> None:
             put_bands(path, self._numbers(result), [("object", (255, 255, 255))], result.image)
 
-        return FileOutput("numbers", suffix, write, settings=self.settings, check=self._check)
+        return FileOutput(
+            "numbers", numbers_suffix, write, settings=self.settings, check=self._check
+        )
 
     def polygons(self) -> FileOutput:
         def check(source: Source) -> None:
             check_flat(source.header, "Polygons")
             self._check(source)
-            if source.header.transform:  # an extra: ask for it before the work
-                import_module("pyogrio"), import_module("shapely")
-
-        def suffix(source: Source) -> str:
-            return ".gpkg" if source.header.transform else ".geojson"
+            check_vectors(source)
 
         def write(path: Path, result: Result) -> None:
             found = self._survey(result)
             put_polygons(path, measure.Objects(found.numbers, found.table), self.form, result.image)
 
-        return FileOutput("polygons", suffix, write, settings=self.settings, check=check)
+        return FileOutput("polygons", vector_suffix, write, settings=self.settings, check=check)
 
     def _check(self, source: Source) -> None:
         check_objects(source, self.unit)
@@ -188,8 +201,7 @@ class Measuring:
 
         found_in(0)
         most = max(self._summary(frame)["count"].sum() for frame in result.frames)
-        # A GeoTIFF of ours has NaN for no data. Floats hold every number up to the limit exactly.
-        dtype = np.dtype("f4" if is_placed(result.image) else "u2" if most < 2**16 else "u4")
+        dtype = numbers_type(result.image, most)
         grid = result.image.grid_shape
         return Lazy(grid, dtype, read, len(grid))
 

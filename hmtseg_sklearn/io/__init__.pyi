@@ -10,6 +10,7 @@ from ._image import Image as Image
 from ._legend import LabelFormat as LabelFormat
 from ._legend import Legend as Legend
 from ._levels import open_levels as open_levels
+from ._lines import write_lines as write_lines
 from ._listing import label_by_folder as label_by_folder
 from ._listing import list_images as list_images
 from ._model_arrays import model_from_arrays as model_from_arrays

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -147,22 +147,39 @@ def put_polygons(path: Path, objects: measure.Objects, form: LabelFormat, like: 
     write(path, _trace(objects, path.absolute().parent), objects.table, form, like)
 
 
+def placed(points: np.ndarray, like: Image) -> np.ndarray:
+    """The x and y in a GeoPackage of ``(n, 2)`` columns and rows from the upper left corner."""
+    columns, rows = points.T
+    # A GIS draws an image that has no place below the x axis.
+    return np.stack(
+        to_map(like.transform, rows, columns) if like.transform else (columns, -rows), 1
+    )
+
+
 def _as_wkb(parts: list[list[Rings]], like: Image) -> np.ndarray:
     import shapely
 
     polygons = [polygon for part in parts for polygon in part]
     rings = [ring for polygon in polygons for ring in polygon]
-    columns, rows = np.concatenate([np.empty((0, 2)), *rings]).T
-    # A GIS draws an image that has no place below the x axis.
-    points = to_map(like.transform, rows, columns) if like.transform else (columns, -rows)
+    points = placed(np.concatenate([np.empty((0, 2)), *rings]), like)
     offsets = [np.cumsum([0, *map(len, items)]) for items in (rings, polygons, parts)]
     kind = shapely.GeometryType.MULTIPOLYGON
-    return shapely.to_wkb(shapely.from_ragged_array(kind, np.stack(points, axis=1), offsets))
+    return shapely.to_wkb(shapely.from_ragged_array(kind, points, offsets))
 
 
 def _write_geopackage(
     path: Path, parts: list[list[Rings]], table: Any, form: LabelFormat, like: Image
 ) -> None:
+    classes = class_column(table["class"], form)
+    classes = classes.astype(str).astype(object) if form.legend.names else classes.astype(np.int64)
+    table = table | {"class": classes}
+    put_layer(path, LAYER, "MultiPolygon", lambda rows: _as_wkb(parts[rows], like), table, like)
+
+
+def put_layer(
+    path: Path, layer: str, kind: str, wkb: Callable[[slice], np.ndarray], table: Any, like: Image
+) -> None:
+    """Write a GeoPackage with a feature for each row. ``wkb`` gives some rows' geometries."""
     import pyogrio
 
     if is_placed(like) and not like.transform:
@@ -170,22 +187,20 @@ def _write_geopackage(
             f"{like.path} has only control points, so a GeoPackage would not lie on it. Warp the "
             "image to a map first, or write a .geojson in pixels."
         )
-    classes = class_column(table["class"], form)
-    classes = classes.astype(str).astype(object) if form.legend.names else classes.astype(np.int64)
-    table = table | {"class": classes, "unit": table["unit"].astype(object)}
+    table, n_features = table | {"unit": table["unit"].astype(object)}, len(table["unit"])
     try:
-        for start in range(0, max(len(parts), 1), FEATURES_AT_ONCE):
+        for start in range(0, max(n_features, 1), FEATURES_AT_ONCE):
             rows = slice(start, start + FEATURES_AT_ONCE)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "'crs' was not provided")
                 pyogrio.raw.write(
                     path.absolute(),
-                    _as_wkb(parts[rows], like),
+                    wkb(rows),
                     [column[rows] for column in table.values()],
                     list(table),
-                    layer=LAYER,
+                    layer=layer,
                     driver="GPKG",
-                    geometry_type="MultiPolygon",
+                    geometry_type=kind,
                     crs=like.crs.to_wkt(version="WKT2_2019") if like.crs else None,
                     # Older GIS programs warn of version 1.4.
                     dataset_options=None if start else {"VERSION": "1.3"},
@@ -195,7 +210,7 @@ def _write_geopackage(
         written = pyogrio.read_info(path.absolute(), force_feature_count=True)["features"]
     except RuntimeError as error:
         raise OSError(f"{path.name} could not be written ({error}).") from error
-    if written != len(parts):
+    if written != n_features:
         raise OSError(f"{path.name} could not be written whole. Is the disk full?")
 
 
@@ -224,18 +239,21 @@ def _write_geojson(
 
 
 def _geometry(polygons: list[Rings], like: Image) -> dict[str, Any]:
+    points = [[coordinates(ring, like) for ring in polygon] for polygon in polygons]
+    if len(points) == 1:
+        return in_degrees({"type": "Polygon", "coordinates": points[0]}, like)
+    return in_degrees({"type": "MultiPolygon", "coordinates": points}, like)
+
+
+def coordinates(points: np.ndarray, like: Image) -> list[Any]:
+    """As `placed`, but for GeoJSON, in which QuPath counts rows downward."""
+    return (placed(points, like) if like.transform else points).tolist()
+
+
+def in_degrees(geometry: dict[str, Any], like: Image) -> dict[str, Any]:
     """In longitude and latitude, as GeoJSON's standard asks, if the image says where it is."""
     from rasterio import warp
 
-    def placed(ring: np.ndarray) -> list[Any]:
-        if not like.transform:
-            return ring.tolist()
-        return np.stack(to_map(like.transform, ring[:, 1], ring[:, 0]), axis=1).tolist()
-
-    points = [list(map(placed, polygon)) for polygon in polygons]
-    geometry = {"type": "MultiPolygon", "coordinates": points}
-    if len(points) == 1:
-        geometry = {"type": "Polygon", "coordinates": points[0]}
     if not (like.transform and like.crs):
         return geometry
     if not (like.crs.is_geographic or like.crs.is_projected):

@@ -15,7 +15,7 @@ from ._scale import Scale, scale_of
 
 _INTERCEPT_AT_ZERO = 0.32  # mm, for the size number 0; each number halves the grains' area
 # Pairs of neighbours along test lines at 0, 90, 45 and 135 degrees, and the steps (across, down).
-_NEIGHBOURS = [
+_NEIGHBOURS: list[tuple[Any, Any]] = [
     (np.s_[:, :-1], np.s_[:, 1:]),
     (np.s_[:-1], np.s_[1:]),
     (np.s_[1:, :-1], np.s_[:-1, 1:]),
@@ -114,4 +114,4 @@ def _number_grains(regions: Any, like: Any, boundary_label: Any) -> np.ndarray:
 def _crossing_rate(ones: np.ndarray, others: np.ndarray) -> float:
     """The share of the steps between pixels that cross a boundary."""
     present = (ones > 0) & (others > 0)
-    return np.count_nonzero(present & (ones != others)) / max(np.count_nonzero(present), 1)
+    return float((ones != others)[present].mean()) if present.any() else 0.0

@@ -8,12 +8,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
 from .._colors import ink
+from .._contours.render import as_paths
 from .._validation.images import check_images
 from ._drawing import draw_image, image_axes
 
 
 class ContourDisplay:
-    """Contour segments as a line drawing, alone or over their image.
+    """Contour segments or polylines as a line drawing, alone or over their image.
 
     Parameters
     ----------
@@ -65,11 +66,9 @@ class ContourDisplay:
 
     @classmethod
     def from_predictions(cls, image: Any, segments: Any, **options: Any) -> Self:
-        """`plot` the extractor's ``"segments"`` output for one image."""
-        segments = np.asarray(segments, float)
-        if segments.ndim != 2 or segments.shape[1] != 5:
-            raise ValueError(
-                f"segments must be (n, 5); got shape {segments.shape}. "
-                'Set output="segments" on the extractor, and pass the result for one image.'
-            )
-        return cls(image, segments).plot(**options)
+        """`plot` the extractor's ``"segments"`` or ``"polylines"`` output for one image."""
+        steps = [
+            np.c_[path[:-1, :2], path[1:, :2], (path[:-1, 2] + path[1:, 2]) / 2]
+            for path in as_paths(segments)
+        ]
+        return cls(image, np.concatenate([np.empty((0, 5)), *steps])).plot(**options)
