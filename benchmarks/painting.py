@@ -116,7 +116,8 @@ def viewer(task: Task, truth: list[np.ndarray]) -> Row:
     shown, cpu, drawn = [], [], []
     for _ in range(10):
         wait(lambda: bench.is_idle)
-        strokes = correct(strokes, window.layers["result"].data.astype(int) - 1, true, 1)
+        labels = np.where(strokes >= 0, strokes, window.layers["result"].data.astype(int) - 1)
+        strokes = correct(strokes, labels, true, 1)
         with _timed(drawn, []):
             with _timed(shown, cpu):
                 paint(strokes)
