@@ -34,6 +34,12 @@ def through_a_file(model, path, **options):
         return io.model_from_arrays(arrays)
 
 
+def assert_alike(one, other, image):
+    [ours], [theirs] = one.segment([image]), other.segment([image])
+    for name in ("labels", "probabilities", "novelty"):
+        assert np.array_equal(ours[name], theirs[name], equal_nan=True)
+
+
 def edited(arrays, name, old, new):
     text = arrays[name].tobytes().decode()
     assert old in text
@@ -55,11 +61,9 @@ def test_it_predicts_and_goes_on_as_the_original_does(kind, fitted, tmp_path, mo
         model.fit([image], [values])
     again = through_a_file(model, tmp_path / "model.npz")
     assert repr(again) == repr(model) and again.legend_ == model.legend_
-    for _ in range(2):  # a full fit would give other probabilities than the warm one
-        [ours], [theirs] = again.segment([image]), model.segment([image])
-        for name in ("labels", "probabilities", "novelty"):
-            assert np.array_equal(ours[name], theirs[name], equal_nan=True)
-        again, model = (copy(x).fit([image], [more_strokes(values)]) for x in (again, model))
+    assert_alike(again, model, image)
+    # A full fit would give other probabilities than the warm one.
+    assert_alike(*(copy(x).fit([image], [more_strokes(values)]) for x in (again, model)), image)
 
 
 @pytest.mark.parametrize("change", ["left out", "another release", "another record"])

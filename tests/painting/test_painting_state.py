@@ -254,7 +254,9 @@ def test_the_user_is_told_if_there_can_be_no_backup(tmp_path):
     assert "cannot be backed up" in problems[0]
     project.save(path := tmp_path / "a.hmtseg")
     project.save(path)
+    assert not project.file_has_changed
     path.write_text("a colleague's")
+    assert project.file_has_changed
     with pytest.raises(ValueError, match="no copy of it can be kept"):
         project.save(path)
 

@@ -164,7 +164,7 @@ def test_no_stroke_is_lost_with_a_layer_a_class_the_panel_or_the_window(new_user
     again.click("Learn as I paint")
     again.click("Files", [images / "a.png"])
     assert "was not saved" in again.message
-    again.click("Recover that work")
+    again.click("Recover the unsaved work")
     assert drawn[5, 5] and drawn[90, 5] and np.array_equal(again.layer("strokes"), drawn)
 
 

@@ -8,6 +8,7 @@ from PIL import Image
 from qtpy.QtWidgets import QDialog, QDoubleSpinBox
 from skimage.measure import label
 
+from hmtseg_sklearn import GHMTContourExtractor, measure
 from hmtseg_sklearn.napari._core import picture
 from hmtseg_sklearn.napari._core.storage import load_project
 from tests.painted import SHAPE, scene, strokes
@@ -46,7 +47,7 @@ def test_the_keys_undo_across_images_and_save_with_one_question(new_user, images
     again = new_user()
     again.click("Open project", path)
     assert "later work" in again.message and np.array_equal(again.layer("strokes"), both)
-    again.click("Recover that work")
+    again.click("Recover the unsaved work")
     assert np.array_equal(again.layer("strokes"), user.layer("strokes"))
 
 
@@ -93,6 +94,11 @@ def test_from_files_to_a_report_with_intervals(new_user, images, tmp_path, monke
     share, interval = user.panel.check.table.item(0, 2).text().splitlines()
 
     user.click("Save project", tmp_path / "a.hmtseg")
+    user.click("Back")
+    user.viewer.window.remove_dock_widget(user.panel)
+    user.panel.deleteLater()
+    user.qtbot.waitUntil(lambda: user.viewer.layers["result"].visible)
+
     again = new_user()
     again.click("Open project", tmp_path / "a.hmtseg")
     assert np.array_equal(again.layer("result"), labels)
@@ -113,10 +119,10 @@ def test_a_layer_with_no_file_comes_back_with_its_project(new_user, tmp_path):
     user.wait()
     user.paint(np.stack([strokes()] * 6))
     user.click("Save project", tmp_path / "a.hmtseg")
-    for _ in range(2):  # and it is stored again
-        again = new_user()
-        again.click("Open project", tmp_path / "a.hmtseg")
-        again.click("Save project")
+    again = new_user()
+    again.click("Open project", tmp_path / "a.hmtseg")
+    again.click("Save project")
+    assert load_project(tmp_path / "a.hmtseg").images[0].pixels is not None  # it is stored again
     assert np.array_equal(again.layer("made"), pixels) and again.layer("strokes").any()
     params = again.bench.project.due.params
     assert params["spacing"] == (3, 1, 1) and params["rotation_invariant"]
@@ -134,3 +140,34 @@ def test_paint_outside_the_red_frame_is_said_to_be_dropped(new_user, monkeypatch
     user.drag((40, 75), (40, 140))
     user.wait()
     assert "outside the red frame is dropped" in user.message
+
+
+def test_traces_give_lines_and_cells_and_are_kept_apart_from_the_strokes(user, tmp_path):
+    rows, columns = np.indices((96, 96))
+    walls = (rows % 32 < 2) & (rows > 2) | (columns % 32 < 2) & (columns > 2)
+    noise = np.random.default_rng(0).normal(0, 0.05, walls.shape)
+    user.viewer.add_image(pixels := 1 - walls + noise, name="grid", scale=(2, 2), units="um")
+    user.turn_to("Contours")
+    user.paint(traces := (walls & (rows < 50) & (columns < 50)).astype(np.uint8))
+    assert "until you use both brushes" in user.panel.contours.summary.text()
+    traces[10:14, 5:25] = 2
+    user.paint(traces)
+    y = np.array([-1, 1, 0])[traces]
+    extractor = GHMTContourExtractor(output="polylines").fit([pixels], [y])
+    lengths = 2 * measure.line_table(extractor.transform([pixels])[0])["length"]
+    expected = f"{len(lengths)} lines, {lengths.sum():.0f} µm long"
+    assert user.panel.contours.summary.text().startswith(expected)
+    assert user.layer("lines")[80, 62:68].any() and not user.layer("lines")[40:56, 40:56].any()
+    user.panel.contours.output.activated.emit(1)
+    user.wait()
+    cells = measure.find_objects(extractor.set_params(output="regions").transform([pixels])[0])
+    assert np.array_equal(user.layer("cells"), cells.numbers) and cells.numbers.max() > 1
+    assert not user.viewer.layers["lines"].visible
+    user.click("Export the table", tmp_path)
+    assert pd.read_csv(tmp_path / "grid_cells.csv")["area"].sum() == 4 * walls.size
+
+    user.turn_to("Paint")
+    assert not user.layer("strokes").any() and not user.viewer.layers["cells"].visible
+    user.click("Save project", tmp_path / "a.hmtseg")
+    [saved] = load_project(tmp_path / "a.hmtseg").painting.traces.values()
+    assert np.array_equal(saved.read((slice(0, 96),) * 2), traces)

@@ -95,8 +95,7 @@ def propose(picture: Picture, view: Box, n_clusters: int | str, n_jobs: int = -1
     """Cluster the plane that is in view."""
     from ... import TextureClusterer
 
-    box = picture.preview(view, 2)
-    box = (*boxes.centred(view, [1] * len(view), picture.shape)[:-2], *box[-2:])
+    box = picture.plane(view)
     with naming([picture.key.name]):
         [clusters] = TextureClusterer(n_clusters, n_jobs=n_jobs).fit_predict(
             [picture.image(box, 2)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -20,10 +21,12 @@ from .picture import Picture
 from .settings import Tuning
 from .strokes import Strokes
 
+AREAS, POINTS = "areas.csv", "points.csv"
+
 
 def finished(model: Model, tuning: Tuning, painting: Painting) -> Any:
     """The segmenter that gives what the viewer shows, under the classes' present names."""
-    segmenter = model.tuned(tuning).set_params(warm_start=False, n_jobs=-1)
+    segmenter = model.tuned(tuning).set_params(warm_start=False)
     if model.sources:
         segmenter.legend_ = painting.legend_of(model.numbers).as_dict()
     return segmenter
@@ -38,7 +41,7 @@ def save_model(
     """Returns the names of the images whose files the command would read differently."""
     io.check_outputs([path], [x.key.path for x in pictures if x.key.path], overwrite=True)
     before_replacing(path)
-    io.save_model(path, segmenter, overwrite=True)
+    io.save_model(path, copy(segmenter).set_params(n_jobs=-1), overwrite=True)
     return [x.key.name for x in pictures if _differs_from_file(x, segmenter)]
 
 
@@ -82,7 +85,7 @@ class Checked(NamedTuple):
 
     @property
     def tables(self) -> dict[str, Table]:
-        return {"areas.csv": self.areas, "points.csv": self.points}
+        return {AREAS: self.areas, POINTS: self.points}
 
     def write(self, folder: Path, before_replacing: Callable[[Path], None]) -> list[str]:
         for name, table in self.tables.items():
@@ -111,7 +114,7 @@ def check_of(
         reason = "The points were drawn in another region."
     else:
         try:
-            return Checked.of(painting, pictures), "areas.csv has the intervals of your check."
+            return Checked.of(painting, pictures), f"{AREAS} has the intervals of your check."
         except ValueError as error:
             reason = str(error)
     return None, f"There are no intervals. {reason}"

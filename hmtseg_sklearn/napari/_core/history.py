@@ -19,7 +19,7 @@ class Step(NamedTuple):
     title: str
     painting: Painting
     model: Model | None  # if it was up to date
-    lesson: Lesson
+    lesson: Lesson | None  # which it was fitted to
     key: Key | None = None  # the image that the action was on, if it was on one
     file: tuple[Path | None, Settings] | None = None  # if the action opened one
 
@@ -37,4 +37,4 @@ class History:
 def push(steps: deque[Step], step: Step) -> None:
     steps.append(step)
     if len(steps) > N_MODELS and (old := steps[-N_MODELS - 1]).model and old.model.sources:
-        steps[-N_MODELS - 1] = old._replace(model=None)
+        steps[-N_MODELS - 1] = old._replace(model=None, lesson=None)

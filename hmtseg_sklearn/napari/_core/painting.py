@@ -23,10 +23,6 @@ class Class(NamedTuple):
     weight: float = 1.0  # which multiplies its odds
 
 
-CONTOUR, NO_CONTOUR = 1, 2
-TRACES = {CONTOUR: Class("Contour", (255, 0, 255)), NO_CONTOUR: Class("No contour", (0, 160, 255))}
-
-
 @dataclass(frozen=True, eq=False)
 class Painting:
     """Immutable. It keeps the strokes of images that have been closed, too.

@@ -91,13 +91,14 @@ class Picture:
     def frames(self, box: Box) -> list[Box]:
         return list(self.samples(box, self.frame_ndim))
 
-    def like(self, box: Box, with_pixels: bool = False) -> io.Image:
-        """One of `frames`, for `measure`."""
-        n_outer = len(box) - self.frame_ndim
+    def like(self, box: Box, ndim: int | None = None, with_pixels: bool = False) -> io.Image:
+        """One of `frames`, or of the `samples` of another ``ndim``, for `measure`."""
+        ndim = ndim or self.frame_ndim
+        n_outer = len(box) - ndim
         like = self.blank[(*boxes.corner(box[:n_outer]), *box[n_outer:])]
         if not with_pixels:
             return like
-        image = self.image(box, self.frame_ndim)
+        image = self.image(box, ndim)
         return replace(image, crs=like.crs, transform=like.transform)
 
     def is_large(self, ndim: int) -> bool:
@@ -131,6 +132,11 @@ class Picture:
         if prod(self.shape) <= MAX_QUICK:
             return boxes.whole(self.shape)
         return boxes.centred(view, (*[1] * n_outer, *self.shape[n_outer:]), self.shape)
+
+    def plane(self, view: Box) -> Box:
+        """The part of `preview` that lies in the plane in view."""
+        middle = boxes.centred(view, [1] * len(view), self.shape)
+        return *middle[:-2], *self.preview(view, 2)[-2:]
 
     def seen(self, view: Box, ndim: int) -> Box:
         """A little more than the view, so that a small pan needs no new result, up to a limit."""

@@ -22,6 +22,7 @@ from .picture import MAX_WHOLE, Key, Picture
 from .results import Request
 from .settings import Settings, Tuning
 from .storage import Entry, Saved
+from .strokes import Strokes
 
 
 class Project:
@@ -49,6 +50,11 @@ class Project:
         return bool(self.painting.keys or self.path) and self._state() != self._saved
 
     @property
+    def file_has_changed(self) -> bool:
+        """Whether its file is no longer as this viewer last read or wrote it."""
+        return bool(self.path and self.path.exists() and _stamp(self.path) != self._stamp)
+
+    @property
     def lesson(self) -> Lesson:
         return Lesson.of(self.pictures, self.painting, self.settings)
 
@@ -57,6 +63,11 @@ class Project:
         """What to fit, if the strokes have changed and can be learned from."""
         lesson = self.lesson
         return lesson if lesson != self._learned and len(lesson.numbers) > 1 else None
+
+    @property
+    def traced(self) -> tuple[tuple[Picture, Strokes], ...]:
+        traces = self.painting.traces
+        return tuple((x, traces[x.key]) for x in self.pictures if x.key in traces)
 
     @property
     def tuning(self) -> Tuning:
@@ -222,7 +233,7 @@ class Project:
     def save(self, path: Path) -> str:
         """Returns why the model was left out, if it was."""
         io.check_outputs([path], [key.path for key in self.keys if key.path], overwrite=True)
-        if path.exists() and _stamp(path) == self._stamp:
+        if path == self.path and not self.file_has_changed:
             # A whole copy at every save would fill the disk, so only the strokes are kept.
             painting, settings, _ = self._saved
             self.backups.keep(
@@ -263,7 +274,7 @@ class Project:
         self._gesture, lesson = None, self.lesson
         model = self.model if lesson == self._learned else None
         file = (self.path, self.settings) if opens_file else None
-        return Step(title, self.painting, model, lesson, key, file)
+        return Step(title, self.painting, model, lesson if model else None, key, file)
 
     def _travel(self, source: deque[Step], target: deque[Step]) -> Step:
         step = source.pop()
@@ -277,7 +288,7 @@ class Project:
             if not step.model.can_adapt:
                 self.change(adapt=None)
         elif step.model and step.lesson == self.lesson:
-            self.learned(step.lesson, step.model)  # the very result that was shown then
+            self.learned(self.lesson, step.model)  # the very result that was shown then
         elif self.model and not self.model.sources:
             self.learned(Lesson(), None)
         return step

@@ -39,14 +39,16 @@ class Reopened(NamedTuple):
     problems: list[str]  # of the images that could not be opened
 
 
-def open_project(path: Path, open_keys: Collection[Key]) -> Reopened:
+def open_project(path: Path, open_keys: Collection[Key], n_jobs: int = -1) -> Reopened:
     """A project, with those of its images that are not open yet."""
     saved, files, problems = load_project(path), [], []
+    if saved.model:
+        saved.model.segmenter.set_params(n_jobs=n_jobs)
     for entry in saved.open_images:
         if not any(is_same_image(entry.key, key) for key in open_keys):
             try:
                 files.append(reopen(entry))
-            except (ValueError, OSError) as error:
+            except (ValueError, OSError, ModuleNotFoundError) as error:
                 problems.append(str(error))
     return Reopened(saved, files, problems)
 

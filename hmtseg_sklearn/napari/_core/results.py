@@ -1,7 +1,7 @@
 """From a model to the maps on the screen."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import NamedTuple
 
@@ -87,12 +87,11 @@ class Result:
     def tables(self) -> list[Table]:
         """Each frame's `measure.class_table`."""
         picture, numbers = self.request.picture, self.request.model.numbers
-        return [
-            measure.class_table(
-                self.labels_in(box), picture.like(box), classes=numbers, ignore_label=UNPAINTED
-            )
-            for box in self.frames
-        ]
+        tabulate = partial(measure.class_table, classes=numbers, ignore_label=UNPAINTED)
+        try:
+            return [tabulate(self.labels_in(box), picture.like(box)) for box in self.frames]
+        except ValueError:  # a map that reaches off the Earth has no areas, but it has labels
+            return [tabulate(self.labels_in(x), picture.like(x), unit="px") for x in self.frames]
 
 
 def segment(request: Request) -> Result:

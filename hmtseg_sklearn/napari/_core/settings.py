@@ -112,6 +112,10 @@ class Settings(NamedTuple):
     min_size: int | str = "auto"
     split: bool = False
     fill_holes: bool = False
+    # As in `GHMTContourExtractor`.
+    contour_kind: str = "auto"
+    contour_threshold: float | str = "auto"
+    as_cells: bool = False
 
     @property
     def reading(self) -> Reading:

@@ -167,6 +167,8 @@ def load_project(path: Path, with_model: bool = True) -> Saved:
             sources = () if about["is_loaded"] else tuple(strokes or keys)
             model = Model(io.model_from_arrays(arrays), tuple(about["numbers"]), sources)
             used.append(set(model.numbers))
+            if len(model.numbers) != len(model.segmenter.classes_):
+                raise ValueError("Its model has other classes than it lists.")
         if not all(numbers <= set(classes) for numbers in used):
             raise ValueError("It has strokes or labels of classes that it does not list.")
         return Saved(

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import boxes
 from .._core.boxes import Box
-from .._core.painting import TRACES
+from .._core.contours import CONTOUR, NO_CONTOUR
 from .._core.picture import Picture
 from .._core.project import Project
 from .._core.strokes import Strokes
@@ -15,6 +15,7 @@ from . import geometry
 from .overlays import STROKES, Overlays
 
 PAINTING_MODES = ("paint", "erase", "fill", "polygon")
+TRACE_COLORS = {CONTOUR: (255, 0, 255), NO_CONTOUR: (0, 160, 255)}
 DROPPED = "Paint outside the red frame is dropped. Move the view, and the frame will follow."
 
 
@@ -42,6 +43,7 @@ class Canvas:
         self._viewer, self._overlays, self._project = viewer, overlays, project
         self._painted, self._complain = painted, complain
         self._held: _Held | None = None
+        self._was_tracing, self._other_brush = False, CONTOUR
         self._gesture: object = None  # stands for a drag, until the last of its paint is taken
         self._is_dragging = self.is_mid_stroke = self._has_dropped = False
 
@@ -82,8 +84,11 @@ class Canvas:
 
     def draw(self, picture: Picture, image: Any, view: Box, tracing: bool) -> None:
         held, box, strokes = self._held, picture.canvas(view), self._strokes(picture, tracing)
-        classes = TRACES if tracing else self._project.painting.classes
-        self._overlays.set_colors(STROKES, {n: each.color for n, each in classes.items()})
+        if tracing != self._was_tracing:  # each of the two keeps its own brush
+            layer, self._was_tracing = self._overlays.layers[STROKES], tracing
+            self._other_brush, layer.selected_label = layer.selected_label, self._other_brush
+        colors = TRACE_COLORS if tracing else self._project.painting.legend.colors
+        self._overlays.set_colors(STROKES, colors)
         if (
             held is not None
             and (held.picture.key, held.tracing) == (picture.key, tracing)

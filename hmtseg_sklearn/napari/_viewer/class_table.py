@@ -13,7 +13,7 @@ from qtpy.QtWidgets import (
 )
 
 from .._core.check import Table
-from .._core.painting import Class
+from .._core.painting import Class, Color
 from .controls import figure, percent, size_column, swatch, whole_percent
 
 COLOR, NAME, SHARE, AREA, RECALL = range(5)
@@ -46,6 +46,7 @@ class ClassTable(QTableWidget):
     def __init__(self) -> None:
         super().__init__(0, len(_HEADERS))
         self.numbers: list[int] = []
+        self._swatches: dict[int, Color] = {}
         self._classes: Mapping[int, Class] = {}
         for column, (title, tip) in enumerate(_HEADERS):
             self.setHorizontalHeaderItem(column, item := QTableWidgetItem(title))
@@ -90,7 +91,9 @@ class ClassTable(QTableWidget):
                 ]
                 for column, text in enumerate(["", each.name, *figures]):
                     self._cell(row, column).setText(text)
-                self.item(row, COLOR).setIcon(swatch(each.color))
+                if self._swatches.get(row) != each.color:  # a new icon repaints the whole window
+                    self.item(row, COLOR).setIcon(swatch(each.color))
+            self._swatches = {row: each.color for row, each in enumerate(classes.values())}
             if chosen is None or chosen not in classes:
                 self.clearSelection()
             elif self.selected != chosen:

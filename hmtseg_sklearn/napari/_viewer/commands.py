@@ -67,6 +67,7 @@ class Commands:
             bench.viewer.layers.selection.active = layer
             layer.selected_label, layer.visible = number, True
             layer.mode = layer.mode if layer.mode in ("fill", "polygon") else "paint"
+            bench.refresh_soon()
 
     def add_class(self) -> None:
         with self._bench.action() as project:
@@ -96,15 +97,21 @@ class Commands:
         bench, project = self._bench, self._bench.project
 
         def save() -> None:
+            was_changed = path == project.path and project.file_has_changed
             problem, bench.offer = project.save(path), None
             bench.say(f"Saved {path.name}.")
             if problem:
                 bench.complain(f"Saved {path.name}, but without its model. {problem}")
+            if was_changed:
+                bench.complain(
+                    f"{bench.message} It had been changed elsewhere, and that version is now in "
+                    f"{project.backups.folder}."
+                )
 
         with bench.action():
             save()
             if project.due and project.settings.live:
-                bench.when_current(save)
+                bench.when_current(lambda: save() if project.path == path else None)
 
     def open_project(self, path: Path) -> None:
         """Open a project, a strokes file or a backup, and those of its images that are not open."""
@@ -126,7 +133,9 @@ class Commands:
             self.choose_class(min(project.painting.classes, default=1))
 
         self._later(
-            f"Opening {path.name}", lambda: partial(reopening.open_project, path, project.keys), use
+            f"Opening {path.name}",
+            lambda: partial(reopening.open_project, path, project.keys, bench.n_jobs),
+            use,
         )
 
     def travel(self, back: bool) -> None:

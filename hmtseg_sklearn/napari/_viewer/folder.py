@@ -62,6 +62,8 @@ class FolderRun(QObject):
                 listing = {"axes": keywords["axes"], "recursive": options.get("recursive", False)}
                 files = batch.list_files(images, output, **listing)
                 checked, self._note = batch.check_of(files, settings.region, painting, pictures)
+                if not checked and (output / batch.AREAS).exists():
+                    self._note += f" The {batch.AREAS} there is not from this run."
                 return batch.run_folder(
                     segmenter, images, output, known, checked=checked, **keywords
                 )

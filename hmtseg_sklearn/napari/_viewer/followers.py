@@ -29,8 +29,8 @@ class Follower(ABC):
     def wanted(self) -> Job | None:
         """Jobs that are equal have the same outcome."""
 
-    @abstractmethod
-    def draw(self) -> None: ...
+    def draw(self) -> None:  # noqa: B027
+        """Bring its layers up to date, if it has any."""
 
     def follow(self) -> None:
         if (job := self.wanted()) is None:

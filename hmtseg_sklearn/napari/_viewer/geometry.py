@@ -13,7 +13,7 @@ from .._core.boxes import Box
 
 FILL = 0.95  # of the canvas, by a whole image
 PLACE_SIDE = 256  # pixels around a suggested place that are brought into view
-AXIS_NAMES = {"T": "time", "Z": "z", "Y": "y", "X": "x"}
+AXIS_NAMES = {"C": "channel", "T": "time", "Z": "z", "Y": "y", "X": "x"}
 
 
 def _matrix(layer: Any, ndim: int) -> tuple[np.ndarray, np.ndarray]:

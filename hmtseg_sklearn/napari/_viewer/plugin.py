@@ -9,6 +9,7 @@ from .commands import Commands
 from .folder import FolderRun
 from .followers import Objects
 from .points import Points
+from .tracing import Contours
 from .workbench import Workbench
 
 
@@ -19,6 +20,7 @@ class Plugin:
     folder_run: FolderRun
     objects: Objects
     points: Points
+    contours: Contours
 
 
 _PLUGINS: WeakValueDictionary[int, Plugin] = WeakValueDictionary()
@@ -29,7 +31,7 @@ def plugin_of(viewer: Any) -> Plugin:
     viewer = inspect.unwrap(viewer)
     if (plugin := _PLUGINS.get(id(viewer))) is None:
         bench = Workbench(viewer)
-        parts = Commands(bench), FolderRun(bench), Objects(bench), Points(bench)
+        parts = Commands(bench), FolderRun(bench), Objects(bench), Points(bench), Contours(bench)
         plugin = _PLUGINS[id(viewer)] = Plugin(bench, *parts)
         # napari holds a method weakly but a function strongly, so this lasts as the viewer does.
         viewer.layers.events.inserted.connect(lambda _: plugin)

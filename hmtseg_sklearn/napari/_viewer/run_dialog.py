@@ -88,18 +88,23 @@ class RunDialog(QDialog):
     def is_counting(self) -> bool:
         return bool(self._counter.title)
 
+    @property
+    def _has_record(self) -> bool:
+        return bool(self.output and (self.output / RECORD).exists())
+
     def present(self) -> None:
         """At first it offers the folder of the image that is shown."""
         group = self._bench.group
         if self.folder is None and group and (path := group.picture.key.path):
             self._set_folder(path.parent)
-        self._count()
         self.show()
+        self._count()
         self.raise_()
 
     def display(self) -> None:
-        run, is_running = self._run, self._run.is_running
-        has_record = bool(self.output and (self.output / RECORD).exists())
+        if not self.isVisible():
+            return
+        run, is_running, has_record = self._run, self._run.is_running, self._has_record
         self._folder.setText(str(self.folder or "Choose a folder of images."))
         self._output.setText(str(self.output or ""))
         self._earlier.setText("That folder holds a run." * (has_record and not is_running))
@@ -155,7 +160,7 @@ class RunDialog(QDialog):
             outputs=[name for name, box in self.outputs.items() if box.isChecked()],
             recursive=self.recursive.isChecked(),
             overwrite=overwrite,
-            resume=self._start.text() == "Resume",
+            resume=self._has_record and not overwrite,
         )
 
     def _on_progress(self, share: float) -> None:

@@ -11,6 +11,7 @@ from .._core import boxes, storage
 from . import dialogs, geometry
 from .charts import SliceMarks
 from .check_tab import CheckTab
+from .contours_tab import ContoursTab
 from .controls import Column, button, fill, narrow, paragraph, text
 from .keys import Keys
 from .objects_tab import ObjectsTab
@@ -42,20 +43,24 @@ class PaintWidget(Column):
         self._add_images()
         self.painting = PaintTab(plugin, self._ask)
         self.objects, self.check = ObjectsTab(plugin), CheckTab(plugin, self._ask)
+        self.contours = ContoursTab(plugin, self._ask)
         self._add_tabs(
             {
                 PAINTING: ("Paint", self.painting),
                 MEASURING: ("Objects", self.objects),
                 CHECKING: ("Check", self.check),
+                TRACING: ("Contours", self.contours),
             }
         )
         self._add_files()
         self.status, self.message = self.add(paragraph()), self.add(paragraph())
-        self._recover = self.add(button("Recover that work", "Undo reverses it", self._on_offer))
+        self._recover = self.add(
+            button("Recover the unsaved work", "Undo reverses it", self._on_offer)
+        )
         self.finish()
         self._keys = Keys(self, self._save, self.commands.travel)
         self.bench.changed.connect(self._display)
-        self.destroyed.connect(partial(self.bench.set_mode, PAINTING))
+        self.destroyed.connect(self.bench.return_to_painting)
         self._display()
 
     def showEvent(self, event: Any) -> None:

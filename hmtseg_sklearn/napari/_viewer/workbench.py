@@ -38,6 +38,7 @@ _CONCEALED = {
     ANSWERING: [RESULT, UNCERTAINTY, NOVELTY, STROKES],
     TRACING: [RESULT, UNCERTAINTY, NOVELTY],
 }
+SEGMENTING = "Segmenting"
 LOW_RECALL = 0.5
 SETTLE_MS = 100  # how long the view must be still before it is followed
 
@@ -84,7 +85,7 @@ class Workbench(QObject):
         self._drafted: Request | None = None
         self._jobs: deque[Callable[[], None]] = deque()
         self._wanted: Any = None  # a layer of the image to show next
-        self._refreshing = self._closed = False
+        self._refreshing = self._closed = self._has_learned = False
 
         self._timer, self._next_turn = QTimer(self), QTimer(self)
         for timer, delay in [(self._timer, SETTLE_MS), (self._next_turn, 0)]:
@@ -149,10 +150,16 @@ class Workbench(QObject):
         self._wanted = layer
         self.refresh()
 
-    def set_mode(self, mode: str, _: Any = None) -> None:
-        if mode != self.mode and not self._closed:
+    def set_mode(self, mode: str) -> None:
+        if mode != self.mode and (mode, self.mode) != (CHECKING, ANSWERING):
             with self.action():
                 self.mode = mode
+
+    def return_to_painting(self) -> None:
+        """For a panel that is being closed, and so can no longer be told of changes."""
+        if self.mode != PAINTING:
+            self.mode = PAINTING
+            self.refresh_soon()
 
     def refresh_soon(self) -> None:
         self._next_turn.start()
@@ -176,7 +183,7 @@ class Workbench(QObject):
     def refresh(self) -> None:
         if self._refreshing or self._closed:
             return
-        self._refreshing = True
+        self._refreshing, has_learned, self._has_learned = True, self._has_learned, False
         try:
             with self._guarded():
                 self.canvas.take()
@@ -188,7 +195,9 @@ class Workbench(QObject):
                     follower.follow()
         finally:
             self._refreshing = False
-        self.changed.emit()
+        # Repainting the window between a fit and its result would only hold the result up.
+        if not (has_learned and self.task.title == SEGMENTING):
+            self.changed.emit()
 
     def close(self) -> None:
         self.canvas.take()
@@ -268,7 +277,7 @@ class Workbench(QObject):
                 before.layers[0].extent.world, image.extent.world
             ):
                 geometry.frame(self.viewer, image, group.picture.shape)
-        geometry.name_sliders(self.viewer, group.picture.axes)
+        geometry.name_sliders(self.viewer, "C" * (image.ndim - ndim) + group.picture.axes)
         keys = [x.picture.key for x in self.groups if x.layers[0] in new]
         is_blank = not (self.project.painting.keys or self.project.path)
         if keys and is_blank and (backup := self.project.backups.earlier(keys)):
@@ -316,7 +325,7 @@ class Workbench(QObject):
             return
         else:
             self._asked = request
-        task.start("Segmenting", partial(segment, request), partial(self._on_segmented, request))
+        task.start(SEGMENTING, partial(segment, request), partial(self._on_segmented, request))
 
     def _forget_result(self) -> None:
         self._asked = self._drafted = self.result = None
@@ -338,6 +347,7 @@ class Workbench(QObject):
         if not self.project.due:  # the strokes were taken back meanwhile
             return
         self.project.learned(lesson, model)
+        self._has_learned = True
         self.failure = "" if model else self.message
         if model and lesson.pretrained and not model.segmenter.evidence_weights_["classifier"]:
             self.say("The pretrained features did not help on these strokes, so they are not used.")
