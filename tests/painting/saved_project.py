@@ -81,3 +81,7 @@ def results(project):
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
     io.write_arrays(folder / "results.npz", results(write(folder, Path(mkdtemp()))))
+    # The warm start is most of the file, and no later release reads it.
+    with io.open_arrays(path := folder / "project.hmtseg") as arrays:
+        kept = {name: arrays[name] for name in arrays if not name.startswith("warm")}
+    io.write_arrays(path, kept)
