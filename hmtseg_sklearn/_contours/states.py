@@ -15,7 +15,7 @@ from .texture import Surroundings, surroundings, typical
 from .viterbi import node_order, viterbi
 
 _SCORES_PER_PASS = 1 << 18  # keeps the leaves' scores in cache
-_LEAST_CONTRAST = 0.1  # of the pixels against the projection; a true contour has about 1
+_BESIDE_EDGE = 0.25  # blocks: so near, the pixels tell a sharp edge from a soft one
 
 
 class Model(NamedTuple):
@@ -41,8 +41,7 @@ class Edges(NamedTuple):
     ``offsets`` and ``angles`` are refined beyond it. ``widths`` are the profiles', and 0 for edges.
     ``heights`` has a column for each component. ``projections`` are the lengths of the nodes'
     vectors along their subspaces, and ``fits`` the shares of their energies that those explain.
-    ``middles`` are the brightness along each line, in the units of `Surroundings.means`. A
-    contour is ``seen`` unless the pixels there are flat, as under the ripple of one nearby.
+    ``middles`` and ``steps`` are from the pixels: see `_read_pixels`.
     """
 
     nodes: np.ndarray
@@ -54,7 +53,7 @@ class Edges(NamedTuple):
     projections: np.ndarray
     fits: np.ndarray
     middles: np.ndarray
-    seen: np.ndarray
+    steps: np.ndarray
 
     @staticmethod
     def join(parts: Sequence["Edges"]) -> "Edges":
@@ -112,9 +111,8 @@ def find_states(
         offsets, angles, heights = _refine(solutions, lines, model)
         nodes, projections = np.stack(grid_places, axis=1), np.sqrt(squares)
         side = 1 << model.scales[depth]
-        middles, contrasts = _read_pixels(planes, tiles, nodes, offsets, angles, widths, side)
-        seen = contrasts > _LEAST_CONTRAST * projections
-        fields = nodes, lines, offsets, angles, widths, heights, projections, fits, middles, seen
+        middles, steps = _read_pixels(planes, tiles, nodes, offsets, angles, widths, side)
+        fields = nodes, lines, offsets, angles, widths, heights, projections, fits, middles, steps
         levels.append([Edges(*[field[own] for field in fields]) for own in runs(tiles, len(grid))])
     return levels, around
 
@@ -199,14 +197,15 @@ def _read_pixels(
     Gives the brightness on the line, and an edge's step or the lesser of a bar's two.
     """
     n_components, _, height, width = planes.shape
-    middles, contrasts = np.empty(len(nodes)), np.empty(len(nodes))
+    middles, steps = np.empty(len(nodes)), np.empty(len(nodes))
     sums = np.empty((3, n_components))
     for k in range(len(nodes)):
         normal = complex(np.cos(angles[k]), np.sin(angles[k]))
         centre = complex(nodes[k, 0] + 0.5, nodes[k, 1] + 0.5)
+        beside = (widths[k] + 1) / 2 if widths[k] else _BESIDE_EDGE
         sums[:] = 0
         for strip in range(3):
-            foot = (centre + (offsets[k] + (strip - 1) * (widths[k] + 1) / 2) * normal) * side
+            foot = (centre + (offsets[k] + (strip - 1) * beside) * normal) * side
             for step in range(side):
                 point = foot + 1j * normal * (step - (side - 1) / 2)
                 row, column = _mirrored(point.real, height), _mirrored(point.imag, width)
@@ -217,8 +216,8 @@ def _read_pixels(
             before, on, after = sums[0, component], sums[1, component], sums[2, component]
             across += (after - before) ** 2
             rise, fall = rise + (on - before) ** 2, fall + (on - after) ** 2
-        middles[k], contrasts[k] = sums[1, 0], np.sqrt(min(rise, fall) if widths[k] else across)
-    return middles, contrasts
+        middles[k], steps[k] = sums[1, 0], np.sqrt(min(rise, fall) if widths[k] else across)
+    return middles, steps
 
 
 @kernel(inline=True)

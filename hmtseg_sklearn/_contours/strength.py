@@ -17,8 +17,9 @@ from .texture import Surroundings
 
 # The weights were chosen on the benchmarks' images, which docs/contours.md names.
 _OUTLINE_WEIGHTS = {
-    "constant": -2.2,
-    "height": 2.1,
+    "constant": -3.08,
+    "height": 1.0,
+    "sharp_step": 1.6,
     "length": 0.2,
     # Texture masks an outline, unless the outline stands out of it or has one quiet side.
     "own_texture": 1.1,
@@ -37,6 +38,7 @@ _FLOORS = {
     "height": 0.01,
     "fit": 0.01,
     "contrast": 0.5,
+    "sharp_step": 0.5,
     "near_separation": 0.5,
     "near_step": 0.5,
     "far_separation": 0.5,
@@ -72,6 +74,7 @@ class Evidence(NamedTuple):
     heights: np.ndarray
     fits: np.ndarray
     middles: np.ndarray
+    steps: np.ndarray
     colours: np.ndarray
     links: np.ndarray
 
@@ -111,6 +114,7 @@ def _log_odds(
         texture, unit = _texture(around.magnitudes, vertices.heights)
         cues["height"][own] = vertices.heights / unit
         if outlines:
+            cues["sharp_step"][own] = vertices.steps / unit
             read = _outline_cues(vertices, around.means / unit, texture[None] / unit)
             for name, values in read.items():
                 cues[name][own] = values

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._compute.jit import kernel
 from .dictionary import MAX_OFFSET, clip_lines
+from .kinds import EDGE
 from .states import Edges, Model, runs
 from .strength import Evidence, weigh
 from .texture import Surroundings
@@ -19,7 +20,10 @@ from .texture import Surroundings
 _TWIN_ACROSS, _TWIN_ALONG = 1.2, 0.55  # nearer than this, two parallel edges are one
 _TWIN_BARS = 0.8  # and so are two bars of one sign
 _RIPPLE, _RIPPLE_REACH = 0.35, 2.0  # so faint a line so near beside another is its ripple
-_PARALLEL = 0.95  # the cosine at which a bar runs along the border
+_WIDEST_PAIR = 1.3  # two opposite edges that are nearer are the flanks of one line,
+_EVEN, _LIKE = 0.7, 0.8  # if their heights have this ratio, and their colours this cosine
+_LEAST_STEP = 0.1  # in the pixels, against the projection: under a ripple they are flat
+_PARALLEL = 0.95  # the least cosine between lines that run side by side
 _LONGEST_LINK, _WIDEST_LINK = 2.4, 0.7  # a link may bridge one block
 _LEAST_COSINE = 0.5  # and turn by 60 degrees
 
@@ -65,10 +69,11 @@ def trace(
     joined = Edges.join(_with_equal_components(edges))
     cosines, sines = np.cos(joined.angles), np.sin(joined.angles)
     shifts = joined.offsets / np.where(np.abs(cosines) > np.abs(sines), cosines, -1j * sines)
-    kept = np.flatnonzero((np.abs(shifts) < MAX_OFFSET) & (joined.seen | model.kind.paper))
+    seen = model.kind.paper | (joined.steps > _LEAST_STEP * joined.projections)
+    kept = np.flatnonzero(seen & (np.abs(shifts) < MAX_OFFSET))
     owners, nodes, normals = owners[kept], joined.nodes.take(kept, 0), (cosines + 1j * sines)[kept]
-    steps = joined.heights.take(kept, axis=0)
-    heights = np.maximum(np.linalg.norm(steps, axis=1), 1e-12)
+    parts = joined.heights.take(kept, axis=0)
+    heights = np.maximum(np.linalg.norm(parts, axis=1), 1e-12)
     points = nodes[:, 0] + 1j * nodes[:, 1] + shifts[kept]
     widths, sizes = joined.widths[kept], np.array([shape[:2] for shape in shapes])
     points = _inside(points, normals, widths, sizes.take(owners, axis=0) / side)
@@ -77,15 +82,17 @@ def trace(
     grid = np.full((tops[-1] + 2, max(own.shape[1] for own in magnitudes) + 4), -1, np.int32)
     places = nodes[:, 0] + 2, nodes[:, 1] + 2
     grid[places] = np.arange(len(nodes))
-    colours = np.divide(steps, heights[:, None], order="C")
+    colours = np.divide(parts, heights[:, None], order="C")
     vertices = _Vertices(grid, nodes, points, normals, colours, widths > 0)
 
     if not model.kind.paper:  # a height is inflated where its line is far from the block's centre
         heights = np.maximum(joined.projections[kept], 1e-12)
+    if EDGE in model.kind.widths and any(model.kind.widths):
+        _pair_flanks(vertices, heights)
     _drop_twins(vertices, heights, 0.0 if model.kind.paper else _RIPPLE)
     links, ends = _link(vertices)
-    fits, middles = joined.fits[kept], joined.middles[kept]
-    evidence = Evidence(points, normals, heights, fits, middles, colours, links)
+    readings = joined.fits[kept], joined.middles[kept], joined.steps[kept]
+    evidence = Evidence(points, normals, heights, *readings, colours, links)
     strengths = weigh(evidence, runs(owners, len(edges)), leaves, model.kind)
 
     kept = np.flatnonzero((strengths > 0) & (grid[places] >= 0))
@@ -160,6 +167,37 @@ def _agreement(colours: np.ndarray, bars: np.ndarray, one: int, other: int, cosi
     for component in range(colours.shape[1]):
         total += colours[one, component] * colours[other, component]
     return total if cosine > 0 or bars[one] else -total
+
+
+@kernel()
+def _pair_flanks(vertices: _Vertices, heights: np.ndarray) -> None:
+    """Move to its middle each edge that is a flank of a thin line, and make it a bar.
+
+    A line about a block wide fits bars and edges equally well, and would flicker between them.
+    """
+    grid, nodes, points, normals, colours, bars = vertices
+    moves = np.zeros(len(nodes))
+    for one in range(len(nodes)):
+        frame = normals[one].conjugate()
+        for place in range(25):
+            other = grid[nodes[one, 0] + place // 5, nodes[one, 1] + place % 5]
+            if bars[one] or other < 0 or not _EVEN < heights[one] / heights[other] < 1 / _EVEN:
+                continue
+            step, cosine = (points[other] - points[one]) * frame, (normals[other] * frame).real
+            move = step.real if bars[other] else step.real / 2
+            if abs(cosine) < _PARALLEL or abs(step.imag) > 1.2 or abs(move) > _WIDEST_PAIR / 2:
+                continue
+            # A bar has the colour that the edge steps to, and the far flank steps back from it.
+            likeness = 0.0
+            for component in range(colours.shape[1]):
+                likeness += colours[one, component] * colours[other, component]
+            if likeness * (np.sign(move) if bars[other] else -np.sign(cosine)) > _LIKE:
+                moves[one] = move
+    for one in range(len(nodes)):
+        if moves[one]:
+            points[one], bars[one] = points[one] + moves[one] * normals[one], True
+            for component in range(colours.shape[1]):
+                colours[one, component] *= np.sign(moves[one])
 
 
 @kernel()

@@ -49,6 +49,14 @@ def test_kind_chooses_what_is_drawn_and_a_line_is_drawn_once(kind, sign, rows):
         assert np.ptp(path[:, 1]) > 157
 
 
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("angle", [0, 0.3, np.pi / 4])
+def test_a_line_does_not_flicker_into_two_edges(width, angle):
+    across = (ROWS - 80.3) * np.cos(angle) + (COLUMNS - 80) * np.sin(angle)
+    [path] = extract(noisy(-bar(abs(across), width), 0.1), kind="all", scale=2, output="polylines")
+    assert abs((path[:, :2] - [80.3, 80]) @ [np.cos(angle), np.sin(angle)]).mean() < 0.5
+
+
 def test_a_rectangle_is_one_closed_path_and_one_svg_element():
     [path] = paths = extract(rectangle(), output="polylines")
     assert_array_equal(path[0, :2], path[-1, :2])
