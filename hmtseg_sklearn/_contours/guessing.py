@@ -103,7 +103,7 @@ def _fits(windows: list[np.ndarray], model: Model) -> dict[str, _Fit]:
             [[own.projections, own.fits, own.heights[:, 0], own.steps] for own in found]
         )
         energies, clear = heights**2, steps > _CLEAR_STEP * heights
-        sure = shares > _SURE_FIT
+        sure = (shares > _SURE_FIT) & (steps > 0)
         parts = {kind: sure}
         if kind == "lines":
             parts |= {"dark": sure & (signs < 0), "bright": sure & (signs > 0)}

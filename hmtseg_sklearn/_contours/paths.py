@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import coo_array, csgraph
 from skimage.morphology import skeletonize
 
 from .._compute.jit import kernel
@@ -92,8 +92,8 @@ def _neighbours(pixels: np.ndarray) -> np.ndarray:
 
 def _contract(pairs: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Make one point of each set that ``pairs`` join, at their mean. Gives each one's new row."""
-    graph = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(points),) * 2)
-    sets = sparse.csgraph.connected_components(graph, directed=False)[1]
+    graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(points),) * 2)
+    sets = csgraph.connected_components(graph, directed=False)[1]
     _, firsts, counts = np.unique(sets, return_index=True, return_counts=True)
     for column in points.T:
         column[firsts] = np.bincount(sets, column) / counts

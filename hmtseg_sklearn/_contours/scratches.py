@@ -16,34 +16,37 @@ _ANGLES = np.linspace(0, np.pi, 540, endpoint=False)
 # In mean distances between the lines. Walls line up by chance over the first, so a scratch that is
 # shorter than the second must also be fainter than this share of them.
 _LEAST_LENGTH, _SURE_LENGTH, _FAINTER = 3, 7, 0.85
+_INTERCEPT = 1.4  # that distance, against the pixels for each drawn one: π/2 times 0.9 a length
 _MOST_TRIED = 400  # of a tile's straight lines, by their votes
 _LONGEST_GAP = 10  # pixels, which a wall can hide where it crosses
 _LEAST_FILL = 0.85  # of a scratch's length that is drawn
 _LEAST_CROSSINGS, _CROSSED_SHARE = 2, 0.65  # of the lines that meet a scratch, most go on beyond
-_MOST_SHARE = 0.5  # of all lines; more make a grid, whose walls do cross
+_MOST_SHARE = 0.7  # of all lines, that may be straight and crossed; more make a grid
 
 
 def find_scratches(strengths: np.ndarray, threshold: float, scale: int) -> np.ndarray:
     """Mark the pixels of a sketch that belong to scratches."""
     walls = (strengths >= threshold) & (strengths > 0)
-    found = np.zeros_like(walls)
+    found, crossed = np.zeros_like(walls), np.zeros_like(walls)
     if not walls.any():
         return found
-    spacing = walls.size / walls.sum() * 1.4  # a line has about 0.9 pixels for each of its length
+    spacing = walls.size / walls.sum() * _INTERCEPT
     faint = np.quantile(strengths[walls], 1 - _FAINTER)
     beside = max(4, 1 << scale)
     for tile in make_tiles(walls.shape, _TILE, _TILE // 8, 1):
-        own, marks = walls[tile.outer], found[tile.outer]
+        own = walls[tile.outer]
         least = min(_LEAST_LENGTH * spacing, min(own.shape) / 2)
         nearby = ndimage.maximum_filter(strengths[tile.outer], 3)
         near, near_walls = nearby > 0, ndimage.maximum_filter(own, 3)
         for line, normal in _straight_runs(own, near, least):
-            odd = len(line) > _SURE_LENGTH * spacing or np.median(_at(nearby, line)) < faint
-            if odd and _is_crossed(near_walls, line, normal, beside):
-                for shift in np.arange(-1.5, 2, 0.5):
-                    covered = _pixels(line + shift * normal, marks.shape)
-                    marks[covered], near[covered] = True, False  # no later line may borrow these
-    return found & (found[walls].mean() < _MOST_SHARE)
+            if not _is_crossed(near_walls, line, normal, beside):
+                continue
+            covered = _pixels(line + np.c_[np.arange(-1.5, 2, 0.5)] * normal, own.shape)
+            crossed[tile.outer][covered] = True
+            if len(line) > _SURE_LENGTH * spacing or np.median(_at(nearby, line)) < faint:
+                found[tile.outer][covered] = True
+                near[covered] = False  # no later line may borrow these
+    return found & (crossed[walls].mean() < _MOST_SHARE)
 
 
 def _pixels(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

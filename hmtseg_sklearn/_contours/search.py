@@ -20,6 +20,7 @@ from .texture import Surroundings
 TILE_SIZE = 768
 PIXELS_PER_STACK = 1 << 18
 
+_SIDE = 1.5  # blocks from a contour, where its side must be present
 _HALO = 3  # root blocks: beyond this, a root's wavelets have next to no weight
 
 
@@ -82,10 +83,23 @@ def find_edges(
                 parts[index][place].append(level[k])
 
     thread_map(search, _stacks(cuts, units), n_jobs)
-    return [
+    found = [
         Found([Edges.join(level) for level in zip(*own, strict=True)], around)
         for own, around in zip(parts, leaves, strict=True)
     ]
+    for own in found:
+        _flatten_rims(own.levels[0], np.isnan(own.leaves.magnitudes))
+    return found
+
+
+def _flatten_rims(edges: Edges, missing: np.ndarray) -> None:
+    """What runs along the rim of a hole is its fringe, and counts as having no step."""
+    if missing.any():
+        normals = np.array([np.cos(edges.angles), np.sin(edges.angles)])
+        for side in (-_SIDE, _SIDE):
+            places = np.rint(edges.nodes.T + (edges.offsets + side) * normals).astype(np.intp)
+            beside = missing.take(np.ravel_multi_index(tuple(places), missing.shape, mode="clip"))
+            edges.steps[beside] = 0
 
 
 def _stacks(cuts: list[list[_Cut]], units: list[Channels]) -> list[list[tuple[int, int]]]:

@@ -185,7 +185,7 @@ def _pair_flanks(vertices: _Vertices, heights: np.ndarray) -> None:
                 continue
             step, cosine = (points[other] - points[one]) * frame, (normals[other] * frame).real
             move = step.real if bars[other] else step.real / 2
-            if abs(cosine) < _PARALLEL or abs(step.imag) > 1.2 or abs(move) > _WIDEST_PAIR / 2:
+            if abs(cosine) < _PARALLEL or max(abs(step.imag), 2 * abs(move)) > _WIDEST_PAIR:
                 continue
             # A bar has the colour that the edge steps to, and the far flank steps back from it.
             likeness = 0.0

@@ -99,6 +99,13 @@ def test_the_rim_of_a_mask_draws_nothing_on_noise():
     assert np.nanmax(sketches) < 0.25 and np.mean(sketches > 0) < 1e-4
 
 
+def test_a_dark_fringe_at_the_rim_of_a_mask_is_no_line():
+    radii = np.hypot(ROWS - 80, COLUMNS - 80)
+    image = noisy(np.clip((65 - radii) / 2, 0, 1) - 0.5 * bar(abs(ROWS - 80), 2), 0.02)
+    drawn = extract(np.where(radii < 65, image, np.nan), kind="dark") > 0.5
+    assert drawn[80].sum() > 115 and (abs(ROWS - 80)[drawn] < 6).all()
+
+
 def test_a_shape_that_is_only_in_the_transparency_gets_a_warning():
     shape = np.ma.masked_array(0 * ROWS, np.hypot(ROWS - 80, COLUMNS - 80) > 45)
     with pytest.warns(UserWarning, match="Image 0 is flat wherever.*background"):
@@ -147,6 +154,14 @@ def test_the_straight_walls_of_a_grid_or_of_bricks_are_no_scratches(stagger, cou
     across = np.where((rows > 6) & (rows < 234), abs((rows + 12) % 24 - 12), 9)
     cells = extract(noisy(-bar(np.minimum(inner, across), 2), 0.1), output="regions")
     assert label(cells, connectivity=1).max() == count
+
+
+def test_the_faintest_wall_of_a_small_grid_is_no_scratch():
+    across, along = (
+        bar(abs(places[..., None] - [32, 64, 96, 128]), 2) for places in (ROWS, COLUMNS)
+    )
+    image = -np.maximum(across @ [1, 0.7, 1, 1], along.sum(axis=2))
+    assert label(extract(noisy(image, 0.1), output="regions"), connectivity=1).max() == 25
 
 
 def test_regions_of_edges_of_blanks_and_around_holes():
