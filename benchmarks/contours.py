@@ -21,6 +21,7 @@ from skimage.morphology import disk, thin
 from skimage.util import img_as_ubyte
 
 from hmtseg_sklearn import GHMTContourExtractor, Pyramid
+from tests.contours.networks import make_grains
 from tests.contours.shapes import f_measure, make_shape, segment_errors
 
 from .contours_lines import cells, lengths, line_speed, lines
@@ -214,12 +215,28 @@ def _figure_7(picture: np.ndarray) -> plt.Figure:
     return figure
 
 
+def _figure_of_grains() -> plt.Figure:
+    """Generated grains, their polylines and their regions."""
+    image = make_grains(1, side=256, scratch=0.8).image
+    extractor = GHMTContourExtractor(output="polylines").fit([image])
+    figure, axes = plt.subplots(1, 3, figsize=(11, 3.7), layout="constrained")
+    for panel in axes:
+        panel.imshow(image, cmap="gray")
+        panel.set_axis_off()
+    for path in extractor.transform([image])[0]:
+        axes[1].plot(path[:, 1], path[:, 0], lw=1.5, scalex=False, scaley=False)
+    [regions] = extractor.set_params(output="regions").transform([image])
+    axes[2].imshow(regions, cmap="tab10", vmin=1, vmax=10, alpha=0.5, interpolation="nearest")
+    return figure
+
+
 def figures(folder: Path | None, output: Path) -> None:
     picture = imread(folder / "pictures" / "cameraman.png") if folder else data.camera()
     output.mkdir(parents=True, exist_ok=True)
     for name, make in [("response", _figure_4), ("estimates", _figure_5), ("sketches", _figure_7)]:
         make(picture).savefig(output / f"contours-{name}.png", dpi=90)
         print(f"Wrote {output / f'contours-{name}.png'}")
+    _figure_of_grains().savefig(output / "contours-grains.jpg", dpi=90)
 
 
 def main() -> None:
@@ -230,7 +247,7 @@ def main() -> None:
         "data", nargs="?", type=Path, help="a folder with bsds/, field/ and pictures/"
     )
     parser.add_argument("--only", nargs="*", choices=parts, default=list(parts))
-    parser.add_argument("--figures", type=Path, help="write Figures 4, 5 and 7 in this folder")
+    parser.add_argument("--figures", type=Path, help="write the docs' figures in this folder")
     arguments = parser.parse_args()
     for name in arguments.only:
         print(f"\n## {name}\n")

@@ -143,6 +143,7 @@ def line_speed(folder: Path | None) -> None:
         "Dark regions": job("dark", "regions"),
         "`fit` with no traces": partial(GHMTContourExtractor().fit, [image]),
         "`fit` with traces": partial(GHMTContourExtractor().fit, [image], [walls]),
+        "Canny at σ = 3": partial(canny, image.astype(np.float32), 3),
         "Sato at σ = 1, 2 and 3": partial(sato, image.astype(np.float32), (1, 2, 3)),
     }
     times: dict[str, list[float]] = {name: [] for name in jobs}
