@@ -5,7 +5,7 @@ respond sparsely to these images. A block is described by each filter's share of
 the mean and deviation of the log response, and by a histogram of its values.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import helmert
 
 from .._features.pyramid import reduce
-from .._grid.maps import block_means
+from .._grid.maps import block_means, column
 
 f32 = np.float32
 N_LEVELS = 3
@@ -22,9 +22,8 @@ N_PATCHES = 6000
 N_STEPS = 15
 N_BINS = (12, 4, 4)  # for each of those
 BIN_RANGE, BIN_WIDTH = 2.2, 0.8  # in deviations either way, and as a share of the bins' spacing
-NOISE_FLOOR = (
-    3e-3  # deviations of noise that any image is taken to have, which bounds a filter's gain
-)
+# Deviations of noise that any image is taken to have, which bounds a filter's gain.
+NOISE_FLOOR = 3e-3
 STRIP_PIXELS = 2**14  # whose responses stay in cache
 
 
@@ -62,49 +61,61 @@ class Descriptor(NamedTuple):
 
     def describe(self, planes: np.ndarray, scale: int) -> np.ndarray:
         """``(n_features, h, w)``, for blocks of ``2**scale`` pixels a side."""
-        return self.finish(self.means(planes, scale))
+        means = np.concatenate(self.means(planes, scale))
+        self.finish(dict(enumerate(means)))
+        return means
 
-    def means(self, planes: np.ndarray, scale: int) -> np.ndarray:
-        """The blocks' means of what is measured at each pixel. These can be pooled further."""
+    def means(self, planes: np.ndarray, scale: int) -> list[np.ndarray]:
+        """The blocks' means of what is measured at each pixel, as ``(n, h, w)`` parts in order.
+
+        These can be pooled further.
+        """
         levels = _pyramid(self.standardise(planes), 1 + max(x.level for x in self.filter_sets))
         parts = [
             self._responses(levels[level][component], weights, scale - level)
             for level, component, weights in self.filter_sets
         ]
-        parts.append(block_means(levels[0], scale))
-        bins = self.bin_components, self.bin_centres.tolist(), self.bin_widths.tolist()
-        for component, centre, width in zip(*bins, strict=True):
-            # The cap keeps subnormal numbers away, which are slow.
-            squares = np.minimum(np.square((levels[0][component] - centre) / width), 20)
-            parts.append(block_means(np.exp(-squares)[None], scale))
-        return np.concatenate(parts)
+        return [*parts, block_means(levels[0], scale), self._counts(levels[0], scale)]
 
-    def finish(self, means: np.ndarray) -> np.ndarray:
-        """The features, from ``(n_features, ...)`` means."""
-        out, start = means.copy(), 0
+    def finish(self, means: Mapping[int, np.ndarray]) -> None:
+        """Turn means into features, in place. They go by their index, and any may be left out."""
+        start = 0
         for filter_set in self.filter_sets:
             stop = start + len(filter_set.weights)
-            np.log(out[start:stop] + f32(self.least_share), out=out[start:stop])
-            out[stop + 1] = np.sqrt(
-                np.abs(out[stop + 1] - np.square(out[stop])) + self.least_variance
-            )
+            for share in (means[i] for i in range(start, stop) if i in means):
+                np.log(share + f32(self.least_share), out=share)
+            if (squares := means.get(stop + 1)) is not None:
+                variances = np.abs(squares - np.square(means[stop]))
+                np.sqrt(variances + self.least_variance, out=squares)
             start = stop + 2
-        counts = out[start + len(self.spreads) :]
-        np.sqrt(counts + f32(self.least_count), out=counts)
-        return out
+        bins = start + len(self.spreads) + np.arange(len(self.bin_centres))
+        for count in (means[i] for i in bins.tolist() if i in means):
+            np.sqrt(count + f32(self.least_count), out=count)
+
+    def _counts(self, planes: np.ndarray, n_levels: int) -> np.ndarray:
+        """Block means of each soft bin of the values."""
+        centres, widths, parts = column(self.bin_centres), column(self.bin_widths), []
+        for rows in _strips(planes.shape[1:], n_levels):
+            squares = planes[self.bin_components, rows]
+            squares -= centres
+            squares /= widths
+            np.square(squares, out=squares)
+            # The cap keeps subnormal numbers away, which are slow.
+            np.negative(squares.clip(0, 20, out=squares), out=squares)
+            parts.append(block_means(np.exp(squares, out=squares), n_levels))
+        return np.concatenate(parts, axis=1)
 
     def _responses(self, plane: np.ndarray, weights: np.ndarray, n_levels: int) -> np.ndarray:
         """Block means of each filter's share, of the log response, and of its square."""
         (n_filters, side, _), width = weights.shape, plane.shape[1]
         padded, parts = np.pad(plane, side // 2, "reflect"), []
-        step = max(STRIP_PIXELS // width >> n_levels, 1) << n_levels
-        for start in range(0, len(plane), step):
-            height = min(step, len(plane) - start)
+        for rows in _strips(plane.shape, n_levels):
+            height = rows.stop - rows.start
             patches = sliding_window_view(
-                padded[start : start + height + side - 1], (height, width)
+                padded[rows.start : rows.stop + side - 1], (height, width)
             )
             # The filters sum to 0, and so this only keeps rounding out of flat places.
-            patches = np.subtract(patches, plane[start : start + height], order="C")
+            patches = np.subtract(patches, plane[rows], order="C")
             maps = np.empty((n_filters + 2, height * width), f32)
             shares = maps[:-2]
             np.matmul(weights.reshape(n_filters, -1), patches.reshape(side**2, -1), out=shares)
@@ -113,6 +124,13 @@ class Descriptor(NamedTuple):
             np.square(np.log(sizes, out=maps[-2]), out=maps[-1])
             parts.append(block_means(maps.reshape(-1, height, width), n_levels))
         return np.concatenate(parts, axis=1)
+
+
+def _strips(shape: tuple[int, ...], n_levels: int) -> list[slice]:
+    """Rows of about `STRIP_PIXELS`, in whole blocks."""
+    height, width = shape
+    step = max(STRIP_PIXELS // width >> n_levels, 1) << n_levels
+    return [slice(start, min(start + step, height)) for start in range(0, height, step)]
 
 
 def _pyramid(planes: np.ndarray, n_levels: int) -> list[np.ndarray]:

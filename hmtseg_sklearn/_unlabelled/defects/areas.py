@@ -52,8 +52,11 @@ class AreaMixture(NamedTuple):
         nearest = squares.argmin(axis=0).reshape(features.shape[1:])
         excess = np.minimum(squares.min(axis=0).reshape(weights.shape) / self.inlier_limit, 1e3)
         inliers = weights / (1 + excess**self.steepness)
-        residuals = features - self.means.T.astype(np.float32).take(nearest, axis=1)
-        corrected = features - self.surround.mean(residuals, inliers, AREA_SCALE)
+        # In place, since a large tile's features are far larger than the cache.
+        residuals = self.means.T.astype(np.float32).take(nearest, axis=1)
+        np.subtract(features, residuals, out=residuals)
+        drift = self.surround.mean(residuals, inliers, AREA_SCALE)
+        corrected = np.subtract(features, drift, out=drift)
         return self.squares(corrected).min(axis=0).reshape(weights.shape), inliers
 
 

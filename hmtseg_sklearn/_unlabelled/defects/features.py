@@ -1,7 +1,8 @@
 """What is measured of an image before it is compared with good texture."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,12 @@ TINY = f32(1e-6)
 def pool(maps: np.ndarray, n_blurs: int) -> np.ndarray:
     """Blur ``(n, h, w)`` maps with ever wider steps. Past their edges they are 0."""
     margin = 2**n_blurs
-    maps = np.pad(maps, [(0, 0), (margin, margin), (margin, margin)])
+    inner = np.s_[:, margin:-margin, margin:-margin]
+    padded = np.zeros((len(maps), *(side + 2 * margin for side in maps.shape[1:])), f32)
+    padded[inner] = maps  # `np.pad` takes longer than the blurs of a small map
     for index in range(n_blurs):
-        maps = blur(maps, 2**index)
-    return maps[:, margin:-margin, margin:-margin]
+        padded = blur(padded, 2**index)
+    return padded[inner]
 
 
 def pool_reach(n_blurs: int, scale: int) -> int:
@@ -34,9 +37,14 @@ def pool_reach(n_blurs: int, scale: int) -> int:
     return int(2 * 2**n_blurs - 1) << scale
 
 
-def weighted_pool(maps: np.ndarray, weights: np.ndarray, n_blurs: int) -> np.ndarray:
+def weighted_pool(
+    maps: np.ndarray | Sequence[np.ndarray], weights: np.ndarray, n_blurs: int
+) -> np.ndarray:
     """`pool`, with ``(1, h, w)`` weights."""
-    return pool(maps * weights, n_blurs) / pool(weights, n_blurs)
+    total, out = pool(weights, n_blurs), np.empty((len(maps), *weights.shape[1:]), f32)
+    for index, own in enumerate(maps):  # one at a time, which stays in cache
+        np.divide(pool(own * weights, n_blurs), total, out=out[index : index + 1])
+    return out
 
 
 class Surround(NamedTuple):
@@ -62,7 +70,7 @@ class Surround(NamedTuple):
 class FeatureMaps(NamedTuple):
     """Maps of one image, padded to whole blocks. Weights are next to 0 where pixels are missing."""
 
-    areas: np.ndarray  # (n_features, h, w): the descriptor's means, then the tree's
+    areas: list[np.ndarray]  # (h, w) for each feature: the descriptor's means, then the tree's
     area_weights: np.ndarray  # (1, h, w)
     lines: np.ndarray  # (3, 2h, 2w): the value, and the finest level's surprise and amplitude
     line_weights: np.ndarray  # (1, 2h, 2w)
@@ -99,7 +107,7 @@ class FeatureExtractor:
         planes, shares = np.pad(planes, padding, "symmetric"), np.pad(present[None], padding)
         by_level = self._tree_maps(planes)
         grid = tuple(side >> AREA_SCALE for side in planes.shape[1:])
-        areas = [self.descriptor.means(planes, AREA_SCALE)]
+        areas = self.descriptor.means(planes, AREA_SCALE)
         for scale, maps in enumerate(by_level, 1):
             finer = AREA_SCALE - scale
             areas.append(block_means(maps, finer) if finer >= 0 else enlarge(maps, grid, 2**-finer))
@@ -110,15 +118,13 @@ class FeatureExtractor:
         line_weights = shares ** f32(self.strictness) * beside + TINY
         area_weights = block_means(line_weights, AREA_SCALE - LINE_SCALE)
         lines = np.concatenate([values, by_level[LINE_SCALE - 1]])
-        return FeatureMaps(np.concatenate(areas), area_weights, lines, line_weights)
+        return FeatureMaps(list(chain(*areas)), area_weights, lines, line_weights)
 
     def features(self, maps: FeatureMaps, n_blurs: int, indices: np.ndarray) -> np.ndarray:
         """``(n_indices, h, w)``: those features, for the area around each block."""
-        means = np.zeros(maps.areas.shape, f32)
-        means[indices] = weighted_pool(maps.areas[indices], maps.area_weights, n_blurs)
-        own = means[: -2 * self.layout.n_levels]
-        own[...] = self.descriptor.finish(own)
-        return means[indices]
+        means = weighted_pool([maps.areas[i] for i in indices], maps.area_weights, n_blurs)
+        self.descriptor.finish(dict(zip(indices.tolist(), means, strict=True)))
+        return means
 
     def _tree_maps(self, planes: np.ndarray) -> list[np.ndarray]:
         """For each level, each node's surprise and log amplitude.
