@@ -13,7 +13,7 @@ import numpy as np
 from .._validation.parameters import check_choice
 from .._validation.targets import is_auto
 from .._validation.wording import setting
-from .._validation.wrappers import apply_transformers, split_model
+from .._validation.wrappers import apply_transformers, input_step, split_model
 from ..io._image import Image
 from ..io._legend import LabelFormat
 from ..io._reading import File, Reading
@@ -146,7 +146,7 @@ class Segmenting(Job):
         if as_is:  # so that it does not warn of images that have no pixel size
             self.segmenter = copy(self.segmenter)
             self.segmenter.pixel_size_ = None
-        self.form, self.n_channels = LabelFormat.of(model), self.segmenter.n_channels_
+        self.form, self.n_channels = LabelFormat.of(model), input_step(model).n_channels_
         self.n_uses = Counter[Path | None]()  # of each mask
         self.sifting: Sifting | None = None
         self.ready: dict[Any, dict[str, Any]] = {}  # results from sifting, by path and shape

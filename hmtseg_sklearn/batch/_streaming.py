@@ -21,6 +21,7 @@ from .._validation.acquisition import plan_conforming, to_input_grid, warn_if_un
 from .._validation.images import Acquisition, acquisition_of, check_channels, check_image_shape
 from .._validation.resampling import resample
 from .._validation.wording import image_name
+from .._validation.wrappers import input_step
 from ..io._formats.zarr_writer import TILE, Store
 from ..io._image import Image
 from ..io._legend import LabelFormat
@@ -42,19 +43,19 @@ def _as_dask(array: Lazy) -> da.Array:
     return da.from_array(array, chunks, name=False, asarray=False, fancy=False, meta=meta)
 
 
-def _conformed(image: Image, segmenter: Any) -> Lazy:
-    """An image with the model's channels and pixel size."""
-    model = Acquisition(segmenter.channel_names_, segmenter.pixel_size_)
+def _conformed(image: Image, first: Any, segmenter: Any) -> Lazy:
+    """An image with the channels that ``first`` takes, at the segmenter's pixel size."""
+    model = Acquisition(first.channel_names_, segmenter.pixel_size_)
     own, name = acquisition_of(image), image_name(0)
     warn_if_uncalibrated([own], model)
     plan = plan_conforming(image.shape, own, model, name, MAX_STREAMED_PIXELS)
 
     def read(window: Box) -> np.ndarray:
         part = plan.pick(image.pixels[window])
-        check_channels([part], segmenter.n_channels_, by_name=[False])
+        check_channels([part], first.n_channels_, by_name=[False])
         return part
 
-    pixels = replace(image.pixels, shape=(*image.grid_shape, segmenter.n_channels_), read=read)
+    pixels = replace(image.pixels, shape=(*image.grid_shape, first.n_channels_), read=read)
     if plan.sides == image.grid_shape[-2:]:
         return pixels
     return regridded(plan.sides, partial(resample, shape=plan.sides), pixels)
@@ -88,7 +89,7 @@ def segment_streamed(
     """As ``segment``, with stores in ``stage`` as maps. The last step gives indices as labels."""
     (*transformers, segmenter), grid = steps, image.grid_axes
     check_image_shape(image.shape[-3:], image_name(0))
-    pixels = _as_dask(_conformed(image, segmenter))
+    pixels = _as_dask(_conformed(image, input_step(make_pipeline(*steps)), segmenter))
     # Each map is a pass over the tiles, and probabilities tell the labels too.
     wanted = [name for name in outputs if name != "labels" or "probabilities" not in outputs]
     slices = grid != "YX" and segmenter.ndim == 2

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ._extras import naming_extras
+from .._validation.extras import naming_extras
 from ._image import Image
 
 MAX_PIXELS = 2**28  # of an image that is read into memory
@@ -36,6 +36,11 @@ class Lazy:
     dtype: Any
     read: Callable[[Any], np.ndarray]
     n_axes: int = 2  # of a window
+
+    @classmethod
+    def of(cls, values: np.ndarray, n_axes: int) -> "Lazy":
+        """Values that are in memory already."""
+        return cls(values.shape, values.dtype, values.__getitem__, n_axes)
 
     @property
     def ndim(self) -> int:

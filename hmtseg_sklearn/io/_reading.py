@@ -14,7 +14,7 @@ import numpy as np
 from .._validation.parameters import check_number
 from .._validation.resampling import with_missing
 from .._validation.wording import setting
-from .._validation.wrappers import split_model
+from .._validation.wrappers import input_step
 from ._axes import check_axes, of_image
 from ._formats import open_raster
 from ._image import Image
@@ -104,8 +104,7 @@ class Reading:
             with reading(raster.path):
                 check_size(raster.values.shape, streamed=False)
             values = raster.read(())
-        lazy = Lazy(values.shape, values.dtype, values.__getitem__, len(raster.axes))
-        return replace(raster, values=lazy)
+        return replace(raster, values=Lazy.of(values, len(raster.axes)))
 
     def image(self, raster: Raster, n_channels: int) -> Image:
         with self.lazily(raster, n_channels) as lazy:
@@ -168,7 +167,7 @@ def read_image(
         have its time and depth before those, as its ``axes`` say.
     """
     options = Reading(nodata, region, pixel_size, axes, slice_step, part)
-    n_channels = None if model is None else split_model(model)[1].n_channels_
+    n_channels = None if model is None else input_step(model).n_channels_
     raster = options.decoded(path, n_channels)
     return options.image(raster, n_channels or count_channels(raster))
 
