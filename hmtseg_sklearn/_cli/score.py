@@ -29,7 +29,7 @@ def run(args: Namespace) -> int:
     if not args.masks and (unknown := sorted(set(sources.values()) - set(numbers))):
         raise ValueError(f"The folders {unknown} are not among the model's classes {[*numbers]}.")
     rules = object_rules(args)
-    rules["classes"] = args.classes and [_number(name, form) for name in args.classes]
+    rules["classes"] = args.classes and [form.numbers[form.find(name)] for name in args.classes]
     masks = io.MaskSet(model, class_field=args.class_field, ignore_label=args.ignore_label)
     predictions: dict[Path, list[np.ndarray]] = {}  # of each frame
     axes: list[str] = []
@@ -63,13 +63,6 @@ def run(args: Namespace) -> int:
         errors = metrics.measurement_errors(y_true, y_pred, ignore_label=ignore_label, **rules)
         _print_errors(errors, legend)
     return int(n_failed > 0)
-
-
-def _number(name: str, form: io.LabelFormat) -> int:
-    for names in form.titles, [*map(str, form.indices[:-1])]:
-        if name in names:
-            return form.numbers[names.index(name)]
-    raise ValueError(f"--classes names {name!r}, but the model's classes are {form.titles}.")
 
 
 def _print_errors(table: Any, legend: io.Legend) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._grid.maps import blur
+from .._grid.planes import principal_axes
 from .._validation.images import MAX_CHANNELS
 from .._wavelets.pixel_maps import Level
 from .pyramid import FeaturePyramid, Filters
@@ -73,14 +74,11 @@ def principal_components(values: np.ndarray) -> np.ndarray:
         values.clip(*np.quantile(values, [0.001, 0.999], axis=0)) if len(values) > 1 else values
     )
     values = values - values.mean(axis=0)
-    variances, axes = np.linalg.eigh(values.T @ values / len(values))
-    variances, axes = variances[::-1][:N_COMPONENTS], axes.T[::-1][:N_COMPONENTS]
+    variances, axes = (x[:N_COMPONENTS] for x in principal_axes(values))
     kept = variances > REDUNDANT
     if not kept.any():
         return np.full((1, values.shape[1]), 1 / values.shape[1])
-    # An eigenvector's sign is arbitrary; uneven weights break the tie of a pure contrast.
-    signs = np.where(axes @ np.linspace(2, 1, values.shape[1]) < 0, -1, 1)
-    return (axes * signs[:, None])[kept] / np.sqrt(variances[kept, None])
+    return axes[kept] / np.sqrt(variances[kept, None])
 
 
 def choose_planes(components: np.ndarray) -> list[Plane]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .labels import CODE_DTYPE
+from .windows import mirrored
 
 
 def random_regions(shape: tuple[int, ...], n_regions: int, rng: np.random.Generator) -> np.ndarray:
@@ -49,5 +50,4 @@ def compose(
 
 def _place(indices: np.ndarray, length: int, rng: np.random.Generator) -> np.ndarray:
     indices = indices - indices.min()
-    indices = (indices + rng.integers(max(length - indices.max(), 1))) % (2 * length)
-    return np.minimum(indices, 2 * length - 1 - indices)
+    return mirrored(indices + rng.integers(max(length - indices.max(), 1)), length)

@@ -126,3 +126,12 @@ def to_planes(
     if missing is not None:
         (inpaint if channels.smooth_fill else fill_missing)(planes, missing)
     return planes, missing
+
+
+def principal_axes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variances of centred ``(n, C)`` values, largest first, and their axes as rows."""
+    variances, axes = np.linalg.eigh(values.T @ values / len(values))
+    axes = axes.T[::-1]
+    # An eigenvector's sign is arbitrary; uneven weights break the tie of a pure contrast.
+    signs = np.where(axes @ np.linspace(2, 1, len(axes)) < 0, -1, 1)
+    return variances[::-1], axes * signs[:, None]

@@ -37,6 +37,12 @@ def make_tile(core: Window, shape: tuple[int, ...], halo: int, block: int) -> Ti
     return Tile((outer[0], outer[1]), (inner[0], inner[1]), core)
 
 
+def boxes(shape: tuple[int, ...], sides: tuple[int, ...]) -> list[tuple[slice, ...]]:
+    """Boxes of these sides that cover an array, cut short at its far edges."""
+    axes = zip(shape, sides, strict=True)
+    return list(product(*([slice(i, min(i + x, n)) for i in range(0, n, x)] for n, x in axes)))
+
+
 def split(length: int, size: int, block: int) -> list[slice]:
     """Cut an axis at multiples of ``block`` into nearly equal parts of at most about ``size``."""
     n_parts, n_blocks = -(-length // size), -(-length // block)

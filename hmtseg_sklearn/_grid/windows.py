@@ -17,7 +17,7 @@ def squares(array: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
     if inside.any():  # whole rows copy much faster than single pixels
         views = sliding_window_view(array, (size, size), (0, 1))[*corners[inside].T]
         out[:, inside] = np.moveaxis(views, (-2, -1), (0, 2))
-    indices = _mirrored(
+    indices = mirrored(
         corners[~inside, :, None] + np.arange(size), np.array(array.shape[:2])[:, None]
     )
     out[:, ~inside] = array[indices[:, 0].T[:, :, None], indices[None, :, 1]]
@@ -36,11 +36,12 @@ def square(array: np.ndarray, corner: Sequence[int], size: int) -> np.ndarray:
     if inside.shape[:2] == (size, size):
         return inside
     rows, columns = (
-        _mirrored(start + np.arange(size), n) for start, n in zip(corner, array.shape, strict=False)
+        mirrored(start + np.arange(size), n) for start, n in zip(corner, array.shape, strict=False)
     )
     return array.take(rows, axis=0).take(columns, axis=1)
 
 
-def _mirrored(indices: np.ndarray, length: np.ndarray | int) -> np.ndarray:
+def mirrored(indices: np.ndarray, length: np.ndarray | int) -> np.ndarray:
+    """Indices past either end of an axis, reflected back into it."""
     indices = indices % (2 * length)
     return np.minimum(indices, 2 * length - 1 - indices)

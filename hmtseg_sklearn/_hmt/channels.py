@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from .._grid.planes import Channels, Compression
+from .._grid.planes import Channels, Compression, principal_axes
 
 MAX_COMPONENTS = 16
 REDUNDANT_VARIANCE = 1e-6
@@ -22,12 +22,9 @@ def fit_channels(samples: Sequence[np.ndarray]) -> Channels:
     pairs -= centre
     steps = _typical_steps(pairs)
     values = pairs.reshape(-1, len(centre)) / steps
-    variances, axes = np.linalg.eigh(values.T @ values / len(values))
+    variances, axes = principal_axes(values)
     n_components = np.clip((variances > REDUNDANT_VARIANCE).sum(), 1, MAX_COMPONENTS)
-    axes = axes.T[::-1][:n_components]
-    # An eigenvector's sign is arbitrary; uneven weights break the tie of a pure contrast.
-    axes = axes * np.where(axes @ np.linspace(2, 1, len(centre)) < 0, -1, 1)[:, None]
-    basis = axes / steps
+    basis = axes[:n_components] / steps
     first = pairs @ basis[:1].T
     step = _typical_steps(first)[0]
     # Radar's dark classes are far fainter than the rest, and must stay above the noise floor.

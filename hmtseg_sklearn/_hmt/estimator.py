@@ -213,7 +213,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         n_pixels = int(n_samples) * int(shape[0]) * int(shape[1])
         check_number("n_samples × height × width", n_pixels, 1, MAX_SAMPLED_PIXELS, whole=True)
         rng = generator(self.random_state if random_state is None else random_state)
-        model = self._parameters(), self._layout(), self.lowpass_
+        model = _tree_of(self), self._layout(), self.lowpass_
         images = np.empty((n_samples, *shape, self.n_channels_))
         for image in images:
             planes = sample_planes(*model, grid_shape(shape, self.n_levels_), rng)
@@ -241,9 +241,6 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
         )
         return unknown | state
 
-    def _parameters(self) -> Parameters:
-        return Parameters(self.weights_, self.transitions_, self.coefficients_, self.covariances_)
-
     def _channels(self) -> Channels:
         compression = self.channel_compression_ and Compression(*self.channel_compression_)
         return Channels(self.channel_centre_, self.channel_basis_, self.smooth_fill_, compression)
@@ -254,7 +251,7 @@ class HMTTextureModel(DensityMixin, ImageEstimator):
 
     def _score(self, batch: Batch, scale: int | None) -> list[np.ndarray]:
         """For each image, the blocks' log-likelihoods and how many nodes each holds."""
-        layout, channels, bank = self._layout(), self._channels(), make_bank([self._parameters()])
+        layout, channels, bank = self._layout(), self._channels(), make_bank([_tree_of(self)])
         scale = scale or layout.n_levels
         log_gain = channels.log_gain * layout.n_details / layout.n_components
         out = [np.empty((2, *grid_shape(image.shape, scale))) for image in batch.images]
@@ -300,9 +297,13 @@ def tree_settings(model: HMTTextureModel) -> TreeSettings:
     return TreeSettings(em, model.wavelet, conditional, model.n_levels, model.max_pixels)
 
 
+def _tree_of(model: HMTTextureModel) -> Parameters:
+    return Parameters(model.weights_, model.transitions_, model.coefficients_, model.covariances_)
+
+
 def fitted_tree(model: HMTTextureModel, like: Any) -> Parameters:
     """The model's parameters, which must fit in beside the trees of ``like``."""
-    tree = Parameters(model.weights_, model.transitions_, model.coefficients_, model.covariances_)
+    tree = _tree_of(model)
     same_shapes = [x.shape for x in tree] == [x.shape for x in like.trees[0]]
     if not (same_shapes and np.array_equal(model.channel_basis_, like.channels.basis)):
         raise ValueError(

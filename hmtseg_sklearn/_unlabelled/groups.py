@@ -93,6 +93,19 @@ def fit_gaussians(
     return means * deviations + points.mean(axis=1), whiteners / deviations
 
 
+def fit_good_mixture(
+    points: np.ndarray, sparsity: float, n_prior: float, rng: np.random.Generator, step: int = 1
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The means and whiteners of a mixture, and a squared distance that holds 95% of the points.
+
+    That limit is read from every ``step``-th point, and is at least the number of features.
+    """
+    n_groups = max(round(np.sqrt(points.shape[1]) / sparsity), 1)
+    means, whiteners = fit_gaussians(points, k_means(standardised(points), n_groups, rng), n_prior)
+    squares = squared_distances(points[:, ::step], means, whiteners).min(axis=0)
+    return means, whiteners, max(float(np.quantile(squares, 0.95)), len(points))
+
+
 def whiteners_of(covariances: np.ndarray) -> np.ndarray:
     """Lower triangular matrices that make unit deviations."""
     return np.linalg.inv(np.linalg.cholesky(covariances))

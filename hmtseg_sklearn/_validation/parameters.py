@@ -35,10 +35,12 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         )
 
 
-def check_flag(name: str, value: Any) -> None:
-    """Refuse a switch that is not a truth value, since any text would count as true."""
-    if not (isinstance(value, bool | np.bool_ | Integral) and value in (0, 1)):
-        raise ValueError(f"{setting(name)} must be True or False; got {value!r}.")
+def check_flag(name: str, value: Any, *words: str) -> None:
+    """Refuse a switch that is no truth value or one of ``words``: any text would count as true."""
+    is_flag = isinstance(value, bool | np.bool_ | Integral) and value in (0, 1)
+    if not (is_flag or (isinstance(value, str) and value in words)):
+        choices = ", ".join([*map(repr, words), "True or False"])
+        raise ValueError(f"{setting(name)} must be {choices}; got {value!r}.")
 
 
 def generator(random_state: Any) -> np.random.Generator:

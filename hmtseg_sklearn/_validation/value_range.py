@@ -24,11 +24,6 @@ def sample_pixels(image: np.ndarray, n_pixels: int | None = None) -> np.ndarray:
     return pixels if missing is None else pixels[~missing.ravel()]
 
 
-def sample_values(image: np.ndarray, n_pixels: int | None = None) -> np.ndarray:
-    """The same, as floats of all the channels together."""
-    return sample_pixels(image, n_pixels).astype(float).ravel()
-
-
 def _level(values: np.ndarray) -> float:
     """The size of the largest values, but for a few hot pixels."""
     sizes = np.abs(values).ravel()

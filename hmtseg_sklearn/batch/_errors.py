@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._validation.extras import naming_extras
 from .._validation.wording import naming
-from ..io._extras import naming_extras
 from ._job import FILE_ERRORS, Report
 
 

@@ -14,7 +14,7 @@ from ..io._image import Image
 from ..io._legend import Notes, merge_entries, read_notes
 from ..io._listing import list_images
 from ..io._paths import as_paths
-from ..io._pixels import masked_pixels
+from ..io._pixels import opaque_bands
 from ..io._raster import Box, Lazy, Raster, reading
 from ._ledger import read_run_file
 from ._plans import id_of, sha256_of
@@ -72,10 +72,8 @@ class LabelFiles:
 
     def _read(self, path: Path, notes: Notes | None, window: Box) -> np.ndarray:
         raster = self._open(path)
-        values = raster.read(window)
-        plane, missing = np.ma.getdata(values)[..., 0], masked_pixels(values)
-        if raster.palette is not None:
-            missing = missing | (raster.palette[:, 3] == 0)[plane.astype(np.uint16)]
+        bands, missing = opaque_bands(raster, raster.read(window))
+        plane = bands[..., 0]
         if notes and plane.dtype == np.uint8:
             missing = missing | (plane == notes.missing)
             plane = np.array([*map(notes.number, range(256))])[plane]

@@ -1,6 +1,5 @@
 """The outputs that come from `measure`: shares, objects, their summary, numbers and polygons."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +12,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .. import measure
-from .._validation.wording import setting
 from ..io._image import Image, check_flat, is_placed, is_stack
 from ..io._legend import LabelFormat
 from ..io._paths import stem_of
@@ -82,17 +80,7 @@ class Measuring:
         self.n_left_out = Counter[tuple[str, int]]()  # by class and its least size
 
     def _index(self, label: Any, parameter: str) -> int:
-        form, name = self.form, unicodedata.normalize("NFC", str(label))
-        for names in (
-            form.titles,
-            [*map(str, form.classes.tolist())],
-            [*map(str, form.indices[:-1])],
-        ):
-            if name in (names := [unicodedata.normalize("NFC", x) for x in names]):
-                return int(form.indices[names.index(name)])
-        raise ValueError(
-            f"{setting(parameter)} names {label!r}, but the model's classes are {form.titles}."
-        )
+        return int(self.form.indices[self.form.find(label, parameter)])
 
     def settle(self, min_sizes: Mapping[Any, int]) -> None:
         """Take a least size for each class, by its name."""

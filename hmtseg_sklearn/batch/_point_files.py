@@ -1,17 +1,17 @@
 """Points as a CSV table or a GeoPackage, which a user fills in and hands back."""
 
 import csv
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..io._extras import naming_extras
+from .._validation.extras import naming_extras
 from ..io._paths import check_exists
 from ..io._raster import reading
 from ..io._tables import Table, open_csv, write_rows
+from ..io._vectors import put_features
 
 SUFFIXES = (".csv", ".gpkg")
 LAYER = "points"
@@ -26,27 +26,12 @@ def put_points(path: Path, table: Table, crs: Any) -> None:
         with open_csv(path, "w") as file:
             write_rows(file, [table])
         return
+    fields = {name: np.asarray(x) for name, x in table.items() if name not in ("x", "y")}
     with naming_extras():
-        import pyogrio
         import shapely
 
-    fields = {name: np.asarray(x) for name, x in table.items() if name not in ("x", "y")}
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided")
-            pyogrio.raw.write(
-                path.absolute(),
-                shapely.to_wkb(shapely.points(table["x"], table["y"])),
-                [x.astype(object) if x.dtype.kind == "U" else x for x in fields.values()],
-                list(fields),
-                layer=LAYER,
-                driver="GPKG",
-                geometry_type="Point",
-                crs=crs.to_wkt(version="WKT2_2019") if crs else None,
-                dataset_options={"VERSION": "1.3"},  # older GIS programs warn of 1.4
-            )
-    except RuntimeError as error:
-        raise OSError(f"{path.name} could not be written ({error}).") from error
+        points = shapely.to_wkb(shapely.points(table["x"], table["y"]))
+        put_features(path, LAYER, "Point", lambda rows: points[rows], fields, crs)
 
 
 def read_points(path: Path) -> list[tuple[str, Row]]:

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from .._validation.extras import naming_extras
 from .._validation.wording import naming
-from ..io._extras import naming_extras
 from ..io._folders import written_whole
 from ..io._kinds import OUTDATED
 from ..io._paths import as_paths

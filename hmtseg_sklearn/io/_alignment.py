@@ -113,7 +113,7 @@ def _facing_as(raster: Raster, like: Image) -> Raster:
     order = [max(own.find(x), own.find(x.translate(_OPPOSITES))) for x in wanted]
     flips = [slice(None, None, 1 if x in own else -1) for x in wanted]
     values = raster.read(()).transpose(*order, 3)[*flips]
-    return replace(raster, values=Lazy(values.shape, values.dtype, values.__getitem__, 3))
+    return replace(raster, values=Lazy.of(values, 3))
 
 
 class MissedImage(ValueError):

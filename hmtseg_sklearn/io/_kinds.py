@@ -53,6 +53,11 @@ def suffix_of(path: Path) -> str:
     return "" if suffix[1:].isdecimal() else suffix
 
 
+def is_ome(path: Path) -> bool:
+    """Whether a name has ``.ome`` before its suffix."""
+    return path.stem.lower().endswith(".ome")
+
+
 def start_of(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(START_BYTES)

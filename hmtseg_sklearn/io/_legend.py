@@ -1,6 +1,7 @@
 """The classes' numbers, names and colours, from masks through the model to label images."""
 
 import json
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._colors import Color, class_colors, hex_color, in_8_bits
+from .._validation.wording import setting
 from .._validation.wrappers import split_model
 from ._raster import NOTES_KEY
 
@@ -138,6 +140,16 @@ class LabelFormat:
         """Each class's title, index, and colour as ``#rrggbb``."""
         colors = map(hex_color, self.colors.values())
         return list(zip(self.titles, self.indices.tolist(), colors, strict=False))
+
+    def find(self, label: Any, parameter: str = "classes") -> int:
+        """The position of a class, from its name, label or index. An error names ``parameter``."""
+        name = unicodedata.normalize("NFC", str(label))
+        for known in self.titles, self.classes.tolist(), self.indices[:-1]:
+            if name in (names := [unicodedata.normalize("NFC", str(x)) for x in known]):
+                return names.index(name)
+        raise ValueError(
+            f"{setting(parameter)} names {label!r}, but the model's classes are {self.titles}."
+        )
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
         """Palette indices for labels."""

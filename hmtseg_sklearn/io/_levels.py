@@ -51,7 +51,7 @@ def open_levels(path: File, *, axes: str | None = None) -> list[Image]:
         sides = [*[1] * (len(grid) - 2), CHUNK, CHUNK]
         starts = [max(n - side, 0) // 2 for n, side in zip(grid, sides, strict=True)]
         middle = raster.read(tuple(slice(i, i + n) for i, n in zip(starts, sides, strict=True)))
-        sample = Lazy(middle.shape, middle.dtype, middle.__getitem__, len(grid))
+        sample = Lazy.of(middle, len(grid))
         n_channels = count_channels(replace(raster, values=sample))
         with reading(raster.path):
             reduced = [x for x in raster.levels() if x.shape[-1] == raster.values.shape[-1]]

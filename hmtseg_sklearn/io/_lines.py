@@ -9,9 +9,9 @@ import numpy as np
 from .. import measure
 from .._contours.render import as_paths
 from ._image import Image, as_like
-from ._polygons import coordinates, in_degrees, placed, put_layer
 from ._reading import File
 from ._tables import Table
+from ._vectors import coordinates, in_degrees, placed, put_layer
 from ._writers import drafted
 
 LAYER = "lines"

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from .._colors import Color
+from .._validation.extras import naming_extras
 from .._validation.images import is_grey
 from .._validation.targets import MAX_CLASSES
 from .._validation.wording import setting
 from ._alignment import REMEDY, align, missed, refuse_lossy
-from ._extras import naming_extras
 from ._formats import open_mask
 from ._image import Image
 from ._kinds import is_folder, is_shapes
 from ._legend import Legend, merge_entries, read_notes
 from ._pairing import masks_of_slices
-from ._pixels import masked_pixels
+from ._pixels import opaque_bands
 from ._raster import Box, Raster, reading
 
 MAX_COLORS = 64
@@ -99,13 +99,9 @@ def _from_shapes(path: Path, like: Image | None, class_field: str) -> MaskFile:
 
 def _decode(raster: Raster, values: np.ndarray, mask: MaskFile) -> np.ndarray:
     """Return the places, and give ``mask`` the entries and legend that they stand for."""
-    values, unlabelled = np.ma.getdata(values), masked_pixels(values)
-    if raster.has_alpha:
-        values, unlabelled = values[..., :-1], unlabelled | (values[..., -1] == 0)
+    values, unlabelled = opaque_bands(raster, values)
     plane, n_bits = _pack(values, raster.path) if values.shape[-1] > 1 else (values[..., 0], 0)
     unlabelled |= np.isnan(plane)
-    if raster.palette is not None:
-        unlabelled |= (raster.palette[:, 3] == 0)[plane.astype(np.uint16)]
     with reading(raster.path):
         notes = None if n_bits else read_notes(raster.notes)
     if notes:

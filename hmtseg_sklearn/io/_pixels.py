@@ -85,3 +85,13 @@ def _inverted(pixels: np.ndarray, n_bits: int) -> np.ndarray:
     if pixels.dtype.kind == "f":
         return -pixels
     return pixels.dtype.type(2**n_bits - 1) - pixels if pixels.dtype.kind == "u" else ~pixels
+
+
+def opaque_bands(raster: Raster, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mask's bands without their alpha, and where it is missing or transparent."""
+    bands, clear = np.ma.getdata(values), masked_pixels(values)
+    if raster.has_alpha:
+        bands, clear = bands[..., :-1], clear | (bands[..., -1] == 0)
+    if raster.palette is not None:
+        clear = clear | (raster.palette[:, 3] == 0)[bands[..., 0].astype(np.uint16)]
+    return bands, clear

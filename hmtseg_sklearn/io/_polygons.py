@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,16 +12,15 @@ import numpy as np
 
 from .. import measure
 from .._validation.wording import setting
-from ..measure._ground import to_map
 from ..measure._tiles import shifted, steps, tiles, with_rim
-from ._image import Image, check_flat, is_placed
+from ._image import Image, check_flat
 from ._legend import LabelFormat, Legend
 from ._reading import File
+from ._vectors import coordinates, in_degrees, placed, put_layer
 from ._writers import drafted, to_indices
 
 MAX_OUTLINE = 2**27  # sides of pixels, in all
 MAX_OWN_OUTLINE = 2**24  # and of one object, whose points are all held as Python numbers at once
-FEATURES_AT_ONCE = 20_000
 CACHE_BYTES = 2**28  # for GDAL to hold a row of blocks of the widest slide
 LAYER = "regions"
 Rings = list[np.ndarray]
@@ -147,15 +146,6 @@ def put_polygons(path: Path, objects: measure.Objects, form: LabelFormat, like: 
     write(path, _trace(objects, path.absolute().parent), objects.table, form, like)
 
 
-def placed(points: np.ndarray, like: Image) -> np.ndarray:
-    """The x and y in a GeoPackage of ``(n, 2)`` columns and rows from the upper left corner."""
-    columns, rows = points.T
-    # A GIS draws an image that has no place below the x axis.
-    return np.stack(
-        to_map(like.transform, rows, columns) if like.transform else (columns, -rows), 1
-    )
-
-
 def _as_wkb(parts: list[list[Rings]], like: Image) -> np.ndarray:
     import shapely
 
@@ -174,44 +164,6 @@ def _write_geopackage(
     classes = classes.astype(str).astype(object) if form.legend.names else classes.astype(np.int64)
     table = table | {"class": classes}
     put_layer(path, LAYER, "MultiPolygon", lambda rows: _as_wkb(parts[rows], like), table, like)
-
-
-def put_layer(
-    path: Path, layer: str, kind: str, wkb: Callable[[slice], np.ndarray], table: Any, like: Image
-) -> None:
-    """Write a GeoPackage with a feature for each row. ``wkb`` gives some rows' geometries."""
-    import pyogrio
-
-    if is_placed(like) and not like.transform:
-        raise ValueError(
-            f"{like.path} has only control points, so a GeoPackage would not lie on it. Warp the "
-            "image to a map first, or write a .geojson in pixels."
-        )
-    table, n_features = table | {"unit": table["unit"].astype(object)}, len(table["unit"])
-    try:
-        for start in range(0, max(n_features, 1), FEATURES_AT_ONCE):
-            rows = slice(start, start + FEATURES_AT_ONCE)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "'crs' was not provided")
-                pyogrio.raw.write(
-                    path.absolute(),
-                    wkb(rows),
-                    [column[rows] for column in table.values()],
-                    list(table),
-                    layer=layer,
-                    driver="GPKG",
-                    geometry_type=kind,
-                    crs=like.crs.to_wkt(version="WKT2_2019") if like.crs else None,
-                    # Older GIS programs warn of version 1.4.
-                    dataset_options=None if start else {"VERSION": "1.3"},
-                    append=start > 0,
-                )
-        # The last of it is written on closing, where a full disk raises nothing.
-        written = pyogrio.read_info(path.absolute(), force_feature_count=True)["features"]
-    except RuntimeError as error:
-        raise OSError(f"{path.name} could not be written ({error}).") from error
-    if written != n_features:
-        raise OSError(f"{path.name} could not be written whole. Is the disk full?")
 
 
 def _write_geojson(
@@ -243,19 +195,3 @@ def _geometry(polygons: list[Rings], like: Image) -> dict[str, Any]:
     if len(points) == 1:
         return in_degrees({"type": "Polygon", "coordinates": points[0]}, like)
     return in_degrees({"type": "MultiPolygon", "coordinates": points}, like)
-
-
-def coordinates(points: np.ndarray, like: Image) -> list[Any]:
-    """As `placed`, but for GeoJSON, in which QuPath counts rows downward."""
-    return (placed(points, like) if like.transform else points).tolist()
-
-
-def in_degrees(geometry: dict[str, Any], like: Image) -> dict[str, Any]:
-    """In longitude and latitude, as GeoJSON's standard asks, if the image says where it is."""
-    from rasterio import warp
-
-    if not (like.transform and like.crs):
-        return geometry
-    if not (like.crs.is_geographic or like.crs.is_projected):
-        raise ValueError("The image's CRS cannot be given in degrees. Write a .gpkg instead.")
-    return warp.transform_geom(like.crs, "OGC:CRS84", geometry)

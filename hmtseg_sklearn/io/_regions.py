@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from .._validation.extras import naming_extras
 from ._alignment import align, refuse_lossy
-from ._extras import naming_extras
 from ._formats import open_mask
 from ._image import Image
 from ._kinds import is_shapes
 from ._pairing import region_of
-from ._pixels import masked_pixels
+from ._pixels import opaque_bands
 from ._raster import Box, Raster
 
 
@@ -54,9 +54,5 @@ def _along(like: Image, axes: str) -> Image:
 
 
 def _inside(raster: Raster, values: np.ndarray) -> np.ndarray:
-    bands, outside = np.ma.getdata(values), masked_pixels(values)
-    if raster.has_alpha:
-        bands, outside = bands[..., :-1], outside | (bands[..., -1] == 0)
-    if raster.palette is not None:
-        outside |= (raster.palette[:, 3] == 0)[bands[..., 0].astype(np.uint16)]
+    bands, outside = opaque_bands(raster, values)
     return (((bands != 0) & (bands == bands)).any(axis=-1) & ~outside).astype(np.int16)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._colors import Color
+from .._validation.extras import naming_extras
 from .._validation.wording import setting
 from ..measure._codes import check_labels, encode
-from ._extras import naming_extras
 from ._folders import check_outputs, written_whole
 from ._image import Image, as_like, is_placed, is_stack
 from ._kinds import TIFFS

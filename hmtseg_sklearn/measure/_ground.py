@@ -12,26 +12,28 @@ def ground_metric(crs: Any, transform: Any, rows: Any, columns: Any) -> np.ndarr
 
     None if the CRS cannot say.
     """
-    from rasterio import warp
-    from rasterio._err import CPLE_BaseError, CPLE_NotSupportedError
-
     rows, columns = np.broadcast_arrays(rows, columns)
     # The midpoints of each pixel's left, right, upper and lower sides.
     across, down = columns[..., None] + [0, 1, 0.5, 0.5], rows[..., None] + [0.5, 0.5, 0, 1]
     x, y = to_map(transform, down.ravel(), across.ravel())
-    try:
-        points = np.transpose(warp.transform(crs, GEOCENTRIC, x, y, np.zeros_like(x)))
-    except CPLE_NotSupportedError:  # a site's own grid, or another planet
-        if crs.is_geographic:
-            return None
+    points = _geocentric(crs, x, y)
+    # A place at infinity fails only if no place can be transformed: a site's grid, another planet.
+    if points is None and not crs.is_geographic and _geocentric(crs, [np.inf], [np.inf]) is None:
         points = np.stack([x, y], axis=1) * crs.units_factor[1]
-    except CPLE_BaseError:
-        return None
-    if not np.isfinite(points).all():
+    if points is None or not np.isfinite(points).all():
         return None
     points = points.reshape(*rows.shape, 4, -1)
     steps = points[..., 1::2, :] - points[..., 0::2, :]
     return steps @ steps.swapaxes(-1, -2)
+
+
+def _geocentric(crs: Any, x: Any, y: Any) -> np.ndarray | None:
+    from rasterio import warp
+
+    try:
+        return np.transpose(warp.transform(crs, GEOCENTRIC, x, y, np.zeros_like(x)))
+    except Exception:  # rasterio has no public class for GDAL's errors
+        return None
 
 
 def to_map(transform: Any, rows: Any, columns: Any) -> tuple[Any, Any]:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._grid.tiles import boxes
+
 TILE = {2: (2048, 2048), 3: (64, 256, 256)}  # by the number of axes
 CHUNKS_A_SIDE = 4  # of a tile, so that reading its rim unpacks little else
 MAX_IN_MEMORY = 2**27  # pixels
@@ -14,8 +16,7 @@ Box = tuple[slice, ...]
 
 
 def tiles(shape: tuple[int, ...]) -> list[Box]:
-    sides = zip(shape, TILE[len(shape)], strict=True)
-    return list(product(*([slice(i, min(i + x, n)) for i in range(0, n, x)] for n, x in sides)))
+    return boxes(shape, TILE[len(shape)])
 
 
 def blank(shape: tuple[int, ...], dtype: Any) -> Any:

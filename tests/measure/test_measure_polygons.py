@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 from hmtseg_sklearn import io, measure
-from hmtseg_sklearn.io import _polygons
+from hmtseg_sklearn.io import _polygons, _vectors
 from hmtseg_sklearn.measure import _tiles
 
 pytestmark = pytest.mark.usefixtures("hmtseg")
@@ -24,7 +24,7 @@ def test_tiled_polygons_equal_whole_ones(monkeypatch, suffix):
     io.write_polygons(f"whole{suffix}", LABELS, **rules)
     monkeypatch.setattr(_tiles, "TILE", {2: (32, 48)})
     monkeypatch.setattr(_tiles, "MAX_IN_MEMORY", 100)
-    monkeypatch.setattr(_polygons, "FEATURES_AT_ONCE", 7)
+    monkeypatch.setattr(_vectors, "FEATURES_AT_ONCE", 7)
     io.write_polygons(f"tiled{suffix}", LABELS, **rules)
     whole, tiled = (pyogrio.raw.read(name + suffix)[2] for name in ("whole", "tiled"))
     assert_array_equal(tiled, whole)

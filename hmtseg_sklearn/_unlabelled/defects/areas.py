@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._grid.maps import enlarge
-from ..groups import fit_gaussians, k_means, squared_distances, standardised
+from ..groups import fit_good_mixture, squared_distances
 from .features import AREA_SCALE, LINE_SCALE, FeatureMaps, Surround, pool, pool_reach, weighted_pool
 
 MAX_POINTS = 2**14
@@ -65,14 +65,9 @@ def fit_area_mixture(
 ) -> AreaMixture:
     """Fit to ``(d, n)`` points."""
     points = np.ascontiguousarray(points[:, :: points.shape[1] // MAX_POINTS + 1])
-    n_groups = max(round(np.sqrt(points.shape[1]) / settings.sparsity), 1)
-    labels = k_means(standardised(points), n_groups, rng)
-    means, whiteners = fit_gaussians(points, labels, POINTS_PER_FEATURE * len(points))
-    limit = np.quantile(squared_distances(points[:, ::3], means, whiteners).min(axis=0), 0.95)
-    surround = Surround(shrinkage=settings.shrinkage)
-    return AreaMixture(
-        means, whiteners, max(float(limit), len(points)), surround, settings.steepness
-    )
+    n_prior = POINTS_PER_FEATURE * len(points)
+    mixture = fit_good_mixture(points, settings.sparsity, n_prior, rng, step=3)
+    return AreaMixture(*mixture, Surround(shrinkage=settings.shrinkage), settings.steepness)
 
 
 class AreaModel(NamedTuple):

@@ -13,8 +13,8 @@ from ..._hmt.estimator import HMTTextureModel, tree_settings
 from ..._segment.evidence.hmt.fit import ROUGHNESS
 from ..._validation.acquisition import to_input_grid
 from ..._validation.images import Batch
-from ..._validation.parameters import check_number, generator
-from ..._validation.wording import image_name, setting
+from ..._validation.parameters import check_flag, check_number, generator
+from ..._validation.wording import image_name
 from ..base_estimator import UnlabelledEstimator
 from ..sampling import sample_windows
 from .fit import LEAST_RATE, MOST_RATE, fit_detector
@@ -215,11 +215,7 @@ class TextureAnomalyDetector(OutlierMixin, UnlabelledEstimator):
         super()._check_parameters()
         for name in ("false_alarm_rate", "image_false_alarm_rate"):
             check_number(name, getattr(self, name), LEAST_RATE, MOST_RATE, whole=False)
-        is_flag = isinstance(self.adapt, int | np.bool_ | np.integer) and self.adapt in (0, 1)
-        if not (is_flag or (isinstance(self.adapt, str) and self.adapt == "auto")):
-            raise ValueError(
-                f"{setting('adapt')} must be 'auto', True or False; got {self.adapt!r}."
-            )
+        check_flag("adapt", self.adapt, "auto")
 
     def _part_model(self) -> PartModel:
         check_is_fitted(self)

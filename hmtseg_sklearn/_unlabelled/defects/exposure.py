@@ -13,7 +13,7 @@ import numpy as np
 from ..._grid.planes import Channels, ToneCurve
 from ..._segment.adapt.cells import cell_corners, quarters, read_cells
 from ..._segment.adapt.exposure import Exposure
-from ..groups import fit_gaussians, k_means, squared_distances, standardised
+from ..groups import fit_good_mixture, squared_distances
 
 MIN_CELLS = 12
 SPARSITY = 8  # n cells get √n / SPARSITY Gaussians
@@ -169,8 +169,5 @@ def fit_cell_mixture(
     # Planes are in steps between neighbours, so this floor matters only to flat ones.
     spread = max(float(np.median(tones.deviations)), 0.1)
     points = tones.points(channels, spread, None)
-    n_groups = max(round(np.sqrt(points.shape[1]) / SPARSITY), 1)
-    labels = k_means(standardised(points), n_groups, rng)
-    means, whiteners = fit_gaussians(points, labels, N_PRIOR)
-    limit = np.quantile(squared_distances(points, means, whiteners).min(axis=0), 0.95)
-    return CellMixture(means, whiteners, spread, max(float(limit), len(points)))
+    means, whiteners, limit = fit_good_mixture(points, SPARSITY, N_PRIOR, rng)
+    return CellMixture(means, whiteners, spread, limit)

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._axes import Naming, of_image, of_mask
 from .._image import Image
-from .._kinds import is_folder, is_store, kind_of, suffix_of
+from .._kinds import is_folder, is_ome, is_store, kind_of, suffix_of
 from .._paths import check_exists, file_of
 from .._raster import Raster, check_planes, check_size, reading
 from .request import Request, SeveralImages
@@ -79,7 +79,7 @@ def parts_of(path: Path) -> list[Path]:
 
     The pages of a plain TIFF are not such, since one may be a mere picture of another.
     """
-    if suffix_of(path) in _COLLECTIONS or path.stem.lower().endswith(".ome") or is_store(path):
+    if suffix_of(path) in _COLLECTIONS or is_ome(path) or is_store(path):
         try:
             with open_raster(path, glance=True):
                 pass

@@ -12,6 +12,7 @@ import tifffile
 
 from .. import _raster
 from .._image import Image, is_placed, is_stack
+from .._kinds import is_ome
 from .._legend import LabelFormat
 from .._raster import plane_of
 from .._regridding import reduced
@@ -96,12 +97,8 @@ def _write_for_gis(
     plain.unlink()
 
 
-def _is_ome(path: Path) -> bool:
-    return path.stem.lower().endswith(".ome")
-
-
 def _is_for_microscopy(path: Path, like: Image) -> bool:
-    return bool(like.pixel_size or is_stack(like) or _is_ome(path)) and not is_placed(like)
+    return bool(like.pixel_size or is_stack(like) or is_ome(path)) and not is_placed(like)
 
 
 def _write_for_microscopy(
@@ -113,7 +110,7 @@ def _write_for_microscopy(
     down, across = (1e6 * side for side in like.pixel_size) if like.pixel_size else (None, None)
     deep, seconds = like.slice_step and 1e6 * like.slice_step, like.extras.get("frame_step")
     large = prod(like.grid_shape[-2:]) > _raster.STREAM_PIXELS or prod(array.shape) > 2**29
-    if large or _is_ome(path):
+    if large or is_ome(path):
         steps = {"PhysicalSizeX": across, "PhysicalSizeY": down, "PhysicalSizeZ": deep}
         steps |= {"TimeIncrement": seconds}
         metadata |= {key: step for key, step in steps.items() if step}

@@ -1,6 +1,5 @@
 """Writing results as a Zarr array, or as OME-Zarr with the axes, scale and levels of the input."""
 
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,10 @@ import zarr
 
 from ..._colors import Color, hex_color
 from ..._compute.threads import thread_map
+from ..._grid.tiles import boxes
 from ..._validation.resampling import nearest
 from .._image import Image, is_stack
+from .._kinds import is_ome
 from .._legend import LabelFormat
 from .._raster import NOTES_KEY, Box, Lazy, arranged, plane_of
 from .zarr import ome_letters
@@ -74,14 +75,13 @@ class Store(Lazy):
 
 
 def _chunks(shape: tuple[int, ...]) -> list[Box]:
-    sides = zip(shape, (1, 1, TILE, TILE)[-len(shape) :], strict=True)
-    return list(product(*([slice(i, min(i + x, n)) for i in range(0, n, x)] for n, x in sides)))
+    return boxes(shape, (1, 1, TILE, TILE)[-len(shape) :])
 
 
 def _layout(path: Path, like: Image) -> dict[str, Any] | None:
     """The input's own OME layout, or one that keeps its pixel size; None for a plain array."""
     calibrated = like.pixel_size or like.slice_step
-    if "ome" in like.extras or not (calibrated or path.stem.lower().endswith(".ome")):
+    if "ome" in like.extras or not (calibrated or is_ome(path)):
         return like.extras.get("ome")
     metres = dict(zip("ZYX", (like.slice_step, *(like.pixel_size or ())), strict=False))
     steps = {axis: (1e6 * side, "micrometer") for axis, side in metres.items() if side}

@@ -36,7 +36,7 @@ class Imported(NamedTuple):
 def like_of(picture: Picture) -> io.Image:
     """What a mask's file must agree with."""
     if prod(picture.shape) > MAX_PIXELS:
-        raise ValueError(f"{picture.key.name} is too large for a mask. Use a strokes file.")
+        raise ValueError(f"{picture.key.name} is too large for a mask. Save the project.")
     return picture.blank
 
 

@@ -21,12 +21,12 @@ def _with_channels(image: io.Image) -> Any:
     return image.pixels if image.ndim > len(image.grid_axes) else image.pixels[..., None]
 
 
-def _in_memory(pixels: Any) -> np.ndarray:
+def in_memory(pixels: Any) -> np.ndarray:
     return pixels.compute() if hasattr(pixels, "compute") else pixels
 
 
 def read_part(image: io.Image, box: Box, channels: slice) -> np.ndarray:
-    return _in_memory(_with_channels(image)[(*box, channels)])
+    return in_memory(_with_channels(image)[(*box, channels)])
 
 
 class Opened(NamedTuple):
@@ -87,7 +87,7 @@ def open_file(path: Path, axes: str | None = None) -> Opened:
 
 def for_display(image: io.Image, reduced: Sequence[io.Image] = ()) -> Opened:
     if not isinstance(image.pixels, np.ndarray) and prod(image.shape) <= MAX_WHOLE:
-        image, reduced = replace(image, pixels=_in_memory(image.pixels)), []
+        image, reduced = replace(image, pixels=in_memory(image.pixels)), []
     levels = [_with_channels(x) for x in (image, *reduced)]
     levels = [np.ma.getdata(x) if isinstance(x, np.ndarray) else x for x in levels]
     if reduced or max(levels[0].shape[-3:-1]) > MAX_TEXTURE:

@@ -16,6 +16,8 @@ from . import geometry
 from .overlays import STROKES
 from .workbench import Workbench
 
+NO_RESULT = "There is no result yet. Paint two classes, or load a model."
+
 
 class Commands:
     def __init__(self, bench: Workbench) -> None:
@@ -177,7 +179,7 @@ class Commands:
 
         def prepare() -> Callable[[], Any]:
             if (request := project.request(bench.shown().picture, bench.view)) is None:
-                raise ValueError("There is no result yet. Paint two classes, or load a model.")
+                raise ValueError(NO_RESULT)
             legend, keep = project.painting.legend_of(request.model.numbers), project.backups.copy
             return partial(measuring.export_image, folder, request, project.rules, legend, keep)
 
@@ -283,7 +285,7 @@ class Commands:
 
         def prepare() -> Callable[[], Any]:
             if (result := bench.result) is None:
-                raise ValueError("There is no result yet. Paint two classes, or load a model.")
+                raise ValueError(NO_RESULT)
             places = [x for x in self._places if x.picture in project.pictures]
             if places and self._advised and self._advised.model is result.request.model:
                 return lambda: places

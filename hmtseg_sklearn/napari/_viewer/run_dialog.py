@@ -44,7 +44,7 @@ class RunDialog(QDialog):
         self.folder: Path | None = None
         self.output: Path | None = None
         self._has_own_output = False
-        self._counter, self._counted = Task(), None  # a folder on a network lists slowly
+        self._counter = Task()  # a folder on a network lists slowly
         self._counter.ended.connect(self._on_counted)
         self._n_images: int | None = None
         self.setWindowTitle("Run a folder")

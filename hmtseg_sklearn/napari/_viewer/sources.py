@@ -12,7 +12,7 @@ import numpy as np
 from napari.layers import Image
 
 from .._core.boxes import Box
-from .._core.opening import Opened, read_part
+from .._core.opening import Opened, in_memory, read_part
 from .._core.picture import Key, Picture
 from .._core.settings import Reading
 from . import geometry
@@ -90,7 +90,7 @@ def _resolved(path: Any) -> Path | None:
 
 def _read_layer(data: Any, rgb: bool, channels_first: bool, box: Box) -> np.ndarray:
     pixels = data[(slice(None), *box) if channels_first else box]
-    pixels = np.asanyarray(pixels.compute() if hasattr(pixels, "compute") else pixels)
+    pixels = np.asanyarray(in_memory(pixels))
     if channels_first:
         return np.moveaxis(pixels, 0, -1)
     if not rgb or pixels.shape[-1] == 3:

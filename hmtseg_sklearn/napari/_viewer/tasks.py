@@ -8,7 +8,7 @@ from qtpy.QtCore import QObject, QThreadPool, Signal
 from superqt.utils import create_worker
 
 from ...exceptions import LowRecallWarning, UnusedEvidenceWarning
-from ...messages import naming
+from ...messages import extra_needed, naming
 
 ADVANCED = "Advanced"
 ADAPT: dict[bool | str, str] = {
@@ -33,17 +33,11 @@ CONTROLS = {
 # The workbench tells these itself, since it knows the classes' names and what the user ticked.
 _RETOLD = (LowRecallWarning, UnusedEvidenceWarning)
 MIN_THREADS = 8  # with Qt's one for each core, a stroke could wait for a whole folder
-_DEEP = ("huggingface_hub", "torch", "transformers")
 
 
 def describe(error: BaseException) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in ("pyogrio", "shapely"):
-        return 'Shapes need the geo extra: in the hmtseg-sklearn folder, run pip install ".[geo]".'
-    if isinstance(error, ModuleNotFoundError) and error.name in _DEEP:
-        return (
-            "Pretrained features need the deep extra: in the hmtseg-sklearn folder, run "
-            'pip install ".[deep]".'
-        )
+    if isinstance(error, ModuleNotFoundError) and (advice := extra_needed(error)):
+        return advice
     if isinstance(error, MemoryError):
         return "There is not enough memory for this. Close some images, or crop them."
     if isinstance(error, ValueError | OSError):

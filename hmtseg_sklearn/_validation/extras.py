@@ -12,7 +12,17 @@ _EXTRAS = {
         ["czifile", "nd2", "liffile", "mrcfile", "nibabel", "pydicom", "roifile"],
         ("microscopy", "CZI, ND2, LIF, MRC, NIfTI, DICOM and ImageJ's ROIs"),
     ),
+    **dict.fromkeys(["huggingface_hub", "torch", "transformers"], ("deep", "Pretrained features")),
 }
+
+
+def extra_needed(error: ModuleNotFoundError) -> str | None:
+    """What to install, if the missing library comes with an extra."""
+    if (library := str(error.name).partition(".")[0]) not in _EXTRAS:
+        return None
+    extra, users = _EXTRAS[library]
+    command = f'pip install ".[{extra}]"'
+    return f"{users} need the {extra} extra: in the hmtseg-sklearn folder, run {command}."
 
 
 @contextmanager
@@ -20,11 +30,6 @@ def naming_extras() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if (library := str(error.name).partition(".")[0]) not in _EXTRAS:
+        if not (advice := extra_needed(error)):
             raise
-        extra, users = _EXTRAS[library]
-        raise ModuleNotFoundError(
-            f"{users} need the {extra} extra: in the hmtseg-sklearn folder, run "
-            f'pip install ".[{extra}]".',
-            name=library,
-        ) from error
+        raise ModuleNotFoundError(advice, name=str(error.name).partition(".")[0]) from error
