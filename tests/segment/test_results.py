@@ -122,6 +122,13 @@ def calibrated():
     return Segmenter().fit([io.Image(sample.image, pixel_size=5e-7)], [sample.truth]), sample
 
 
+def test_a_blank_half_does_not_pass_for_blur():
+    model = Segmenter(evidence="robust").fit(*zip(ground(0), ground(1), strict=True))
+    image, _ = ground(2)
+    image[:, 192:] = 0
+    assert model.segment([image])[0].correction == ""
+
+
 def test_larger_pixels_are_no_worse_for_having_a_size(calibrated):
     model, sample = calibrated
     coarse = sample.image.reshape(192, 2, 192, 2).mean(axis=(1, 3))

@@ -86,7 +86,9 @@ class Variants:
         levels = cores.log_likelihoods(join_banks([self.bank(x, textures) for x in variants]))
         shares = 4.0 ** -np.arange(len(levels))
         fits = shares / shares.sum() @ levels.reshape(len(levels), -1)
-        return fits.reshape(len(variants), -1, levels.shape[2]).max(axis=1)
+        # A blank cell is likeliest under the most blur, whatever the rest of the image is like.
+        textured = cores.energies()[0] > 0
+        return fits.reshape(len(variants), -1, levels.shape[2]).max(axis=1) * textured
 
     def _gains(self, changes: np.ndarray) -> np.ndarray:
         changes = np.fmin(np.fmax(changes, -50), 50)  # NaN counts as the worst
