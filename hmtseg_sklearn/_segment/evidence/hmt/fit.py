@@ -115,13 +115,14 @@ def fit_hmt(
         refitted = plan.map(lambda code: fit_class(code, False, None), blurred)
         for code, fit in zip(blurred, refitted, strict=True):
             classes[code] = fit
-    offsets = _offsets(squares, classes)
+    counts = np.array([x.n_all_blocks for x in squares])
+    offsets = _offsets(squares, counts, classes)
     looks = [squares[k].missed(offsets) if k in second_looks else None for k in codes]
     if any(looks):
         classes = plan.map(with_look, codes)
         # A class's hardest look sets its offset.
         hardest = [[look] if look else own for look, own in zip(looks, regions, strict=True)]
-        offsets = _offsets(score(hardest), classes)
+        offsets = _offsets(score(hardest), counts, classes)
     evidence = replace(_robust(classes), offsets=offsets)
     return HMTFit(_textures(classes, channels, layout), evidence, classes)
 
@@ -136,12 +137,11 @@ def _regions_by_angle(
     return [[x[code] or own for x in rotated] or [own] for code, own in enumerate(upright)]
 
 
-def _offsets(squares: list[Squares], classes: list[ClassFit]) -> np.ndarray:
+def _offsets(squares: list[Squares], counts: np.ndarray, classes: list[ClassFit]) -> np.ndarray:
     # The priors leave about one level's worth of the parameters free.
     tree = classes[0].textures[0].parameters
     n_parameters = tree.coefficients[0].size + tree.covariances[0].size
-    margins, counts = np.array([x.margins for x in squares]), [x.n_all_blocks for x in squares]
-    return class_offsets(margins, np.array(counts), n_parameters)
+    return class_offsets(np.array([x.margins for x in squares]), counts, n_parameters)
 
 
 def _textures(classes: list[ClassFit], channels: Channels, layout: Layout) -> Textures:
