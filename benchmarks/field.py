@@ -70,7 +70,13 @@ def measure_forest(task: Task) -> list[Row]:
     model, start = filter_forest(len(task.X_train), task.suite == "masks"), process_time()
     model.fit(task.X_train, task.y_train)
     seconds = {"fit s": process_time() - start}
-    return [{"task": task.name, "seed": 0} | _accuracy(task, model.predict(task.X_test)) | seconds]
+    # Every fourth row and column, as in the figures that come with the data.
+    features = [model.describe(image)[::4, ::4] for image in task.X_test]
+    labels = [
+        model.forest.predict(x.reshape(-1, x.shape[2])).reshape(x.shape[:2]) for x in features
+    ]
+    task = task._replace(y_test=[truth[::4, ::4] for truth in task.y_test])
+    return [{"task": task.name, "seed": 0} | _accuracy(task, labels) | seconds]
 
 
 def by_set(results: pd.DataFrame) -> pd.DataFrame:
