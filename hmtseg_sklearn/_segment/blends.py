@@ -52,7 +52,6 @@ LEAST_CONTRAST = 0.1  # of an edge that is followed, as a share of the images' d
 # vary, which the HMT tolerates less than the network does, so the second price holds for those.
 PRICES = {MOSTLY_PIXELS: (0.05, 0.05), REGIONS: (0.2, 0.4), TEXTURES: (0.2, 0.8)}
 CLASSIFIER_PRICE = 0.05  # of any weight but the usual one
-SCALE_PRICE = 0.3  # for each step from the usual scale, which dense masks need not pay
 
 
 def usual_blend(training: TrainingSet) -> Blend:
@@ -109,11 +108,9 @@ def choose_blend(training: TrainingSet, log_loss: Callable[[Blend], float]) -> B
         weights = (best.pixels * weight for weight in CLASSIFIER_WEIGHTS[1:])
         others = {best._replace(classifier=weight): CLASSIFIER_PRICE for weight in weights}
         best = cheapest({best: 0} | others, coarse_scale=0)
-    step = SCALE_PRICE * (1 - training.density)
-    others = {
-        best._replace(coarse_scale=x): step * abs(x - best.coarse_scale) for x in COARSE_SCALES
-    }
-    return cheapest(others) if training.density > 0.5 else best
+    if not training.is_dense:  # strokes keep clear of the boundaries that a scale is judged by
+        return best
+    return cheapest({best._replace(coarse_scale=scale): 0 for scale in COARSE_SCALES})
 
 
 def as_asked(blend: Blend, plan: Plan) -> Blend:

@@ -13,6 +13,7 @@ from .adapt.conditions import Adaptation
 from .adapt.fit import fit_adaptation
 from .blends import HMT_ALONE, decoder_for, usual_blend
 from .data.plan import Plan
+from .data.schedule import schedule_for
 from .data.training import Slices, TrainingSet, class_pixels, class_regions, planes_of, windows_of
 from .data.variation import safe_variation
 from .data.windows import label_density
@@ -21,7 +22,7 @@ from .evidence.fit import EvidenceFit, fit_evidence
 from .evidence.pixels.depth import Depth
 from .evidence.pixels.fit import with_depth_features
 from .grow import can_grow, grow_strokes
-from .looks import fit_hmt_with_looks, folds_lack_a_look
+from .looks import fit_hmt_with_looks
 from .model import Model, Settings
 from .recall import training_recall
 from .validation import Choice, Validation
@@ -63,7 +64,9 @@ def prepare(plan: Plan, batch: Batch, slices: Slices, rng: np.random.Generator) 
     limit = 1.5 * float(max(np.quantile(np.abs(x), 0.99, axis=1).max() for x in planes)) + 1
     spread = float(np.hstack(planes)[0].clip(-limit, limit).std()) + 1e-3
     # In the planes' units, neighbours differ by about 1.
-    filters = Filters(limit, float(np.clip(0.05 * spread, 0.05, 0.5)))
+    epsilon, density = float(np.clip(0.05 * spread, 0.05, 0.5)), label_density(windows)
+    n_levels = schedule_for(density).n_levels
+    filters = Filters(limit, epsilon, n_levels, n_levels - 2, spans=(1, 3, 4))
     tones = [planes_of(sample.block_means, channels).clip(-limit, limit) for sample in pixels]
     variation = safe_variation(tones, spread, rng) if plan.augment else None
     training = TrainingSet(
@@ -71,7 +74,7 @@ def prepare(plan: Plan, batch: Batch, slices: Slices, rng: np.random.Generator) 
         slices.labelled,
         windows,
         complete,
-        label_density(windows),
+        density,
         pixels,
         channels,
         layout,
@@ -87,15 +90,14 @@ def prepare(plan: Plan, batch: Batch, slices: Slices, rng: np.random.Generator) 
 def _fit_grown(
     validation: Validation, choice: Choice, rng: np.random.Generator
 ) -> tuple[TrainingSet, EvidenceFit]:
-    """Fit the chosen evidence to all the labels, which the folds' mean has first grown."""
-    training, kinds, hmt = validation.with_missed(choice), choice.blend.weights, None
+    """Fit the chosen evidence to all the labels, which the folds have first grown."""
+    training, kinds, hmt = validation.training, choice.blend.weights, None
     if choice.blend.hmt_leads:  # the mean of several networks beats any one, but not so of HMTs
         training, hmt = fit_hmt_with_looks(training, rng)
     grows = can_grow(training) and set(kinds) != {"classifier"}
-    grows = grows and (hmt is not None or not folds_lack_a_look(training))
     n_rounds = training.plan.n_refits if grows else 0
     if n_rounds:
-        training = grow_strokes(training, choice, partial(validation.mean_costs, whole=hmt))
+        training = grow_strokes(training, choice, partial(validation.taught_costs, whole=hmt))
     elif hmt and not choice.blend.at_pixels:
         return training, hmt
     [evidence] = fit_evidence(training, kinds, [None], rng)

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from .._grid.labels import UNLABELLED
 from .._grid.maps import argmax
+from .._grid.planes import to_planes
 from .._hmt.samples import without_missing
 from .data.training import TrainingSet
 from .data.windows import Window
@@ -36,11 +37,22 @@ def grow_strokes(training: TrainingSet, choice: Choice, read: Reader) -> Trainin
         decoded = decode_blend(training, *read(index), blend, choice.bias, window.codes)
         grown = seeded_regions(decoded.labels, window.codes)
         if isinstance(decoded, EdgeRefinement):
-            checked = checked_by_value(grown, decoded.prior_by_value())
+            checked = checked_by_value(grown, decoded.prior_by_value(_values(training, window)))
             grown = np.where(window.codes == UNLABELLED, checked, grown)
         return window._replace(grown=without_missing(window.image, grown))
 
     return training.with_windows(training.plan.map(grow, range(len(training.windows)), "Growing"))
+
+
+def _values(training: TrainingSet, window: Window) -> np.ndarray:
+    """A window's planes. In a volume, the slices on either side take some of the noise away."""
+    assert window.origin
+    _, volume, z, depth = window.origin
+    if depth is None:
+        return to_planes(window.image, training.channels)[0]
+    around = np.clip([z - 1, z, z + 1], 0, len(volume) - 1)
+    slices = [to_planes(volume[at, *window.box], training.channels)[0] for at in around]
+    return np.average(slices, axis=0, weights=depth.pixel_taps()).astype(np.float32)
 
 
 def checked_by_value(grown: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -103,9 +103,15 @@ class Validation:
             view, mean, {x: _chosen(nearest, [y[x] for y in by_fold]) for x in self.kinds}
         )
 
-    def mean_costs(self, index: int, whole: EvidenceFit | None) -> tuple[View, dict[str, Costs]]:
-        """A window's costs, as the folds' mean has them, except the kinds that ``whole`` holds."""
-        view, costs, _ = self.kept.get(index) or self._read(index)
+    def taught_costs(self, index: int, whole: EvidenceFit | None) -> tuple[View, dict[str, Costs]]:
+        """A window's costs, as the mean of the folds that learned from the nearest label.
+
+        The other fold may never have seen that look. ``whole`` gives the kinds that it holds.
+        """
+        view, costs, held = self.kept.get(index) or self._read(index)
+        if (n := len(self.folds)) > 1:
+            weights = n / (n - 1), -1 / (n - 1)
+            costs = {x: weighted_sum(zip(weights, (costs[x], held[x]), strict=True)) for x in costs}
         if whole is None:
             return view, costs
         view, own = whole.read(self.training, self.training.windows[index], whole.by_kind)
@@ -155,20 +161,6 @@ class Validation:
         empty = np.zeros((len(bias), 0)), np.zeros(0, int)
         scores, labels = zip(empty, *self.training.plan.map(run, list(self.kept)), strict=True)
         return np.hstack(scores), np.concatenate(labels)
-
-    def with_missed(self, choice: Choice) -> TrainingSet:
-        """The training set, marked with the strokes' pixels that are wrong when held back."""
-
-        def mark(index: int) -> Window:
-            window = self.training.windows[index]
-            if not (window.sparse and index in self.kept):
-                return window
-            view, _, held = self.kept[index]
-            labels = decode_blend(self.training, view, held, choice.blend, choice.bias).labels
-            return window._replace(missed=(labels != window.codes) & window.in_folds(self.folds))
-
-        windows = self.training.plan.map(mark, range(len(self.training.windows)))
-        return self.training._replace(windows=windows)
 
     def pixel_weights(self, class_weights: np.ndarray) -> np.ndarray:
         totals = np.bincount(self.classes, self.weights, len(class_weights))

@@ -9,22 +9,24 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn._hmt.channels import fit_class_channels
 from hmtseg_sklearn._segment import blends, fit
+from hmtseg_sklearn._segment.data.schedule import DENSE, SPARSE, is_dense, schedule_for
 from hmtseg_sklearn._segment.data.variation import safe_variation
 from hmtseg_sklearn._segment.data.windows import Window, label_density
+from hmtseg_sklearn._segment.evidence.base import Costs
 from hmtseg_sklearn._segment.evidence.pixels import crops
 from hmtseg_sklearn._segment.grow import checked_by_value, seeded_regions
-from hmtseg_sklearn._segment.looks import folds_lack_a_look
 from hmtseg_sklearn._segment.parameters import make_plan
+from hmtseg_sklearn._segment.validation import Validation, WindowCosts
 
 
-def window(codes, source=0, **fields):
-    return Window(codes[..., None], codes, np.bincount(codes[codes >= 0]), source, False, **fields)
+def window(codes, source=0):
+    return Window(codes[..., None], codes, np.bincount(codes[codes >= 0]), source, False)
 
 
 def training_of(n_images, density=0.0):
     windows = [window(np.array([[0, 1]]), source) for source in range(n_images)]
     return SimpleNamespace(
-        plan=make_plan(Segmenter(), ["a", "b"]), windows=windows, density=density
+        plan=make_plan(Segmenter(), ["a", "b"]), windows=windows, is_dense=is_dense(density)
     )
 
 
@@ -58,15 +60,19 @@ def test_only_regions_that_hold_a_stroke_are_grown():
     assert_array_equal(seeded_regions(labels, strokes), [[0, 0, 1, 1, -1, -1]])
 
 
-@pytest.mark.parametrize(
-    ("lost", "scattered", "lacks"), [(0, 0, False), (1, 0, True), (1, 0.2, False)]
-)
-def test_strokes_are_not_grown_if_the_only_mistake_is_a_whole_stroke(lost, scattered, lacks):
-    strokes = np.full((12, 100), -1)
-    strokes[::2] = [[0], [0], [0], [1], [1], [1]]
-    missed = (np.random.default_rng(0).random(strokes.shape) < scattered) & (strokes >= 0)
-    missed[0] = lost
-    assert folds_lack_a_look(SimpleNamespace(windows=[window(strokes, missed=missed)])) == lacks
+def test_strokes_are_grown_by_the_folds_that_learned_from_them():
+    by_fold = np.random.default_rng(0).random((3, 2, 4, 4), "f4")
+    mean, held = ({"pixels": Costs(pixels=x)} for x in (by_fold.mean(axis=0), by_fold[1]))
+    validation = SimpleNamespace(folds=[0, 1, 2], kept={0: WindowCosts(None, mean, held)})
+    _, costs = Validation.taught_costs(validation, 0, None)
+    assert_allclose(costs["pixels"].pixels, by_fold[[0, 2]].mean(axis=0), atol=1e-6)
+
+
+def test_only_dense_labels_teach_wide_context():
+    assert schedule_for(0) == SPARSE and schedule_for(1) == pytest.approx(DENSE)
+    few, many = schedule_for(0.4), schedule_for(0.6)
+    assert (few.n_levels, many.n_levels) == (5, 6)
+    assert SPARSE.noise > few.noise > many.noise > DENSE.noise
 
 
 def test_a_grown_pixel_follows_its_own_value_or_is_dropped():
@@ -74,14 +80,11 @@ def test_a_grown_pixel_follows_its_own_value_or_is_dropped():
     assert_array_equal(checked_by_value(grown, np.array([1 - second, second])), [[0, -1, 1, -1]])
 
 
-def test_classes_get_equally_many_crops_and_missed_labels_more():
+def test_classes_get_equally_many_crops():
     codes, rng = np.repeat([[0] * 90 + [1] * 10], 10, axis=0), np.random.default_rng(0)
-    missed = np.indices(codes.shape)[1] < 10
-    anchors = crops.choose_anchors([window(codes, missed=missed)], 400, rng)
+    anchors = crops.choose_anchors([window(codes)], 400, rng)
     assert np.bincount(anchors.classes).tolist() == [200, 200]
     assert_array_equal(codes[*anchors.places.T], anchors.classes)
-    share = crops.MISSED_WEIGHT / (crops.MISSED_WEIGHT + 8)
-    assert missed[*anchors.places.T].sum() == pytest.approx(200 * share, abs=2)
 
 
 def test_pasted_and_tiled_crops_keep_each_label_on_its_own_pixels(monkeypatch):

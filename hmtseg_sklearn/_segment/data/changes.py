@@ -52,6 +52,7 @@ class Labels(NamedTuple):
         """From ``(n, 4)`` places, of image, slice, row and column, to a label in the same slice.
 
         Each is the greater of the distances down and across, and infinite if there is no label.
+        It may be half as long again as the least one, which is far slower to find.
         """
         found = np.full(len(places), np.inf)
         for number, (keys, shape) in enumerate(zip(self.keys, self.shapes, strict=True)):
@@ -60,6 +61,6 @@ class Labels(NamedTuple):
                 among, side = places[:, 0] == number, max(shape[-2:])
                 apart = np.array([2 * side, 1, 1])
                 found[among], _ = KDTree(own * apart).query(
-                    places[among, 1:] * apart, p=np.inf, distance_upper_bound=side
+                    places[among, 1:] * apart, eps=0.5, p=np.inf, distance_upper_bound=side
                 )
         return found

@@ -13,6 +13,7 @@ from ..._hmt.model import N_PAIRS, NoTextureError
 from ..._hmt.samples import Pixels, Region, sample_pixels, without_missing
 from ..._validation.targets import Targets
 from .plan import Labelled, Plan
+from .schedule import Schedule, is_dense, schedule_for
 from .variation import Variation
 from .windows import DENSE_PIXELS, STROKE_PIXELS, Origin, Window, choose_windows
 
@@ -35,6 +36,14 @@ class TrainingSet(NamedTuple):
     variation: Variation | None  # of the network's crops
     features: Any = None  # the `WindowFeatures` of the user's transformer, if there is one
     second_looks: frozenset[int] = frozenset()  # the classes whose HMT needs a second tree
+
+    @property
+    def schedule(self) -> Schedule:
+        return schedule_for(self.density)
+
+    @property
+    def is_dense(self) -> bool:
+        return is_dense(self.density)
 
     @property
     def is_grown(self) -> bool:

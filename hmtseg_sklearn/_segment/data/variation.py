@@ -10,7 +10,7 @@ from ..._hmt.likelihood import make_bank
 from ..._hmt.mixture import fit_pixel_mixture, pixel_log_likelihoods
 
 f32 = np.float32
-FOCUS = (-0.25, 0.6)  # the share of a blur that is added
+FOCUS = (-0.25, 0.9)  # the share of a blur that is added
 GAIN = 0.15  # the deviation of its logarithm
 OFFSET, TINT, NOISE = 0.2, 0.12, 0.25  # as shares of the images' deviation
 MOST_CONFUSED = 0.03  # of the labels, that a change of exposure may give another class's tone

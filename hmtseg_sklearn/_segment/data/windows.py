@@ -42,7 +42,6 @@ class Window(NamedTuple):
     depth_features: np.ndarray | None = None
     folds: np.ndarray | None = None  # of each label, or -1 where it is never held back
     grown: np.ndarray | None = None  # the codes, with the regions that strokes were grown into
-    missed: np.ndarray | None = None  # the labels that came out wrong when they were held back
 
     @property
     def taught(self) -> np.ndarray:
@@ -55,7 +54,7 @@ class Window(NamedTuple):
 
     def relabelled(self, codes: np.ndarray) -> "Window":
         counts = class_counts(codes, len(self.counts))
-        return self._replace(codes=codes, counts=counts, grown=None, missed=None)
+        return self._replace(codes=codes, counts=counts, grown=None)
 
     @property
     def sparse(self) -> bool:

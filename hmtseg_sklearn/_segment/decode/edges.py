@@ -126,8 +126,8 @@ class EdgeRefinement:
         labels = upsample(argmax(block_means(self.scores, scale)), self.planes.shape[1:], 2**scale)
         return with_known(labels, self.known)
 
-    def prior_by_value(self) -> np.ndarray:
-        """``(n_classes, H, W)``: what the regression makes of each pixel's own values.
+    def prior_by_value(self, planes: np.ndarray) -> np.ndarray:
+        """``(n_classes, H, W)``: what the regression makes of each pixel's own ``planes``.
 
         Where classes differ in their values, this puts an edge on the right pixel. It is too noisy
         and too slow for `labels`.
@@ -135,7 +135,7 @@ class EdgeRefinement:
         edges = self.decoder.edges
         return guided_prior(
             softmax(add_enlarged(-self.pixel_costs, self._pairs[1], 2)),
-            self.planes[: edges.n_guides],
+            planes[: edges.n_guides],
             self._present(0),
             self.decoder.coarse_scale,
             edges.least_contrast,

@@ -131,7 +131,7 @@ def test_training_gives_posteriors_under_equal_priors(n_classes):
     classes = rng.choice(n_classes, 20_000, p=shares)
     features = (100 + 10 * rng.normal(1.5 * classes))[:, None].astype("f4")
     samples = descent.Samples(features, classes, classes * 0, np.ones(len(classes)))
-    w, b, v, c = descent.train(samples, descent.Recipe((16,), 800, 0.01, 0, 0, shares), rng)
+    w, b, v, c = descent.train(samples, descent.Recipe((16,), 800, 0.01, 0, shares), rng)
     x = np.linspace(-0.5, 1.5 * n_classes - 1, 9)[:, None]
     bayes = softmax(-((x - 1.5 * np.arange(n_classes)) ** 2) / 2, axis=1)
     assert_allclose(softmax(np.maximum((100 + 10 * x) @ w + b, 0) @ v + c, 1), bayes, atol=0.05)

@@ -19,13 +19,11 @@ from ...data.training import TrainingSet
 from ...data.windows import Window
 
 f32 = np.float32
-SIDE = 96  # of a crop
-CORE = 64  # its middle, whose labels are learned
+RIM = 8  # of a crop, where its labels lack context and are not learned
 TILE = 10  # the side of a square that is repeated to fill a crop
 STRIP = 16  # crops that are described at once, and stay in cache
 TILED_SHARE = 0.1  # crops of repeated squares, for each other crop
 PAINTED_SHARE = 0.5  # of the crops, that are of the user's own labels once those have been grown
-MISSED_WEIGHT = 8  # of a label that was wrong when held back, or a rare look would be drowned
 EDGE_DISTANCE = 8  # the most pixels from a pasted edge to a label on either side
 EDGE_WIDTHS = (0.2, 0.8)  # pixels, from a sharp edge to a soft one
 
@@ -47,11 +45,11 @@ class Strip(NamedTuple):
     planes: np.ndarray  # with any depth features after the image's own
     codes: np.ndarray
     corners: np.ndarray  # [crop, own or pasted, window or row or column]
-    pasted: np.ndarray  # (SIDE, n * SIDE)
+    pasted: np.ndarray  # (side, n * side)
 
     def origins(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """``(n, 3)``, of some of its pixels."""
-        crops, within = np.divmod(columns, SIDE)
+        crops, within = np.divmod(columns, len(self.pasted))
         corners = self.corners[crops, self.pasted[rows, columns].astype(int)]
         return corners + np.stack([0 * rows, rows, within], axis=1)
 
@@ -94,16 +92,15 @@ def choose_anchors(windows: Sequence[Window], n_crops: int, rng: np.random.Gener
     counts = np.array([class_counts(window.taught, n_classes) for window in windows])
     present = np.flatnonzero(counts.sum(axis=0))
     n_each, found = -(-n_crops // len(present)), []
+    # A window counts as the root of its labels, so that one of few is not drowned by one of many.
+    weights = counts / np.sqrt(counts.sum(axis=1, keepdims=True).clip(1))
     for code in present:
-        # Square roots keep a window of few labels from being drowned by one of many.
-        ends = np.cumsum(np.sqrt(counts[:, code]))
+        ends = np.cumsum(weights[:, code])
         steps = (np.arange(n_each) + rng.random()) * ends[-1] / n_each
         owners = np.searchsorted(ends, steps, side="right")
         for index, n_own in zip(*np.unique(owners, return_counts=True), strict=True):
             codes = windows[index].taught
             places = np.flatnonzero(codes == code)
-            if (missed := windows[index].missed) is not None:
-                places = np.repeat(places, np.where(missed.flat[places], MISSED_WEIGHT, 1))
             ranks = (np.arange(n_own) + rng.random(n_own)) * len(places) / n_own
             rows, columns = np.divmod(places[ranks.astype(int)], codes.shape[1])
             found.append(np.stack(np.broadcast_arrays(index, rows, columns, code), axis=1))
@@ -135,8 +132,8 @@ def cut_strip(
     rng: np.random.Generator,
 ) -> Strip:
     """The crops around ``own`` anchors. Where ``paste`` is true, ``others`` lie across an edge."""
-    n_crops = len(paste)
-    centres = SIDE // 2 + rng.integers(-8, 8, (n_crops, 2))  # so that no place on the grid is usual
+    n_crops, side = len(paste), training.schedule.side
+    centres = side // 2 + rng.integers(-8, 8, (n_crops, 2))  # so that no place on the grid is usual
     angles = rng.uniform(0, 2 * np.pi, n_crops)
     normals = np.stack([np.sin(angles), np.cos(angles)], axis=1)
     near, far = rng.uniform(0, EDGE_DISTANCE, (2, n_crops))
@@ -147,7 +144,7 @@ def cut_strip(
     pasted = np.zeros(codes.shape, bool)
     if paste.any():
         other_planes, other_codes = _cut(training, second[paste])
-        offsets = np.arange(SIDE) - centres[paste].T[:, :, None]
+        offsets = np.arange(side) - centres[paste].T[:, :, None]
         rows, columns = offsets * normals[paste].T[:, :, None]
         distances = (rows.T[:, :, None] + columns - near[paste, None]).astype(f32)
         widths = rng.uniform(*EDGE_WIDTHS, (paste.sum(), 1)).astype(f32)
@@ -164,11 +161,11 @@ def cut_strip(
 
 def tiled_strip(training: TrainingSet, anchors: Anchors, rng: np.random.Generator) -> Strip:
     """Crops that repeat a small square around each anchor."""
-    corners = np.column_stack([anchors.windows, anchors.places - SIDE // 2])
+    corners = np.column_stack([anchors.windows, anchors.places - training.schedule.side // 2])
     planes, codes = _cut(training, corners, TILE)
     if training.variation:
         training.variation.apply(planes[: training.layout.n_components], rng)
-    codes = codes.reshape(SIDE, -1)
+    codes = codes.reshape(len(codes), -1)
     planes, pasted = planes.reshape(len(planes), *codes.shape), np.zeros(codes.shape, bool)
     return Strip(planes, codes, np.stack([corners, corners], axis=1), pasted)
 
@@ -176,25 +173,25 @@ def tiled_strip(training: TrainingSet, anchors: Anchors, rng: np.random.Generato
 def _cut(
     training: TrainingSet, corners: np.ndarray, tile: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Planes ``(n_planes, SIDE, n, SIDE)``, and the codes of their cores ``(SIDE, n, SIDE)``.
+    """Planes ``(n_planes, side, n, side)``, and the codes of their cores ``(side, n, side)``.
 
     With ``tile``, only a core of that side is cut, and mirrored to fill the crop.
     """
-    windows = [training.windows[index] for index in corners[:, 0]]
-    codes = np.full((SIDE, len(corners), SIDE), UNLABELLED, windows[0].codes.dtype)
-    pixels, depth_features, rim = [], [], (SIDE - (tile or CORE)) // 2
+    windows, side = [training.windows[index] for index in corners[:, 0]], training.schedule.side
+    codes = np.full((side, len(corners), side), UNLABELLED, windows[0].codes.dtype)
+    pixels, depth_features, rim = [], [], (side - tile) // 2 if tile else RIM
     for index, (window, corner) in enumerate(zip(windows, corners[:, 1:], strict=True)):
-        start, stop = np.clip([corner + rim, corner + SIDE - rim], 0, window.codes.shape)
+        start, stop = np.clip([corner + rim, corner + side - rim], 0, window.codes.shape)
         core = tuple(map(slice, start, stop))
         rows, columns = map(slice, start - corner, stop - corner)
         codes[rows, index, columns] = window.taught[core]
         source, place = (core, corner - start) if tile else ((), corner)
-        pixels.append(square(window.image[source], place.tolist(), SIDE))
+        pixels.append(square(window.image[source], place.tolist(), side))
         if window.depth_features is not None:
             maps = np.moveaxis(window.depth_features, 0, 2)
-            depth_features.append(square(maps[source], place.tolist(), SIDE))
+            depth_features.append(square(maps[source], place.tolist(), side))
     planes, _ = to_planes(joined(pixels), training.channels)
     np.clip(planes, -training.filters.limit, training.filters.limit, out=planes)
     if depth_features:
         planes = np.concatenate([planes, np.moveaxis(np.hstack(depth_features), 2, 0)], dtype=f32)
-    return planes.reshape(len(planes), SIDE, -1, SIDE), codes
+    return planes.reshape(len(planes), side, -1, side), codes

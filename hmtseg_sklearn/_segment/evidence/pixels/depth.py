@@ -20,7 +20,7 @@ class Depth(NamedTuple):
     """Lengths are in pixels of the plane."""
 
     ratio: float  # the distance between slices
-    n_levels: int = 3  # of depth features
+    n_levels: int = 2  # of depth features; wider ones are memorised, and thicken thin parts
     n_borrowed: int = 2  # how many slices away a missing voxel finds a value
     pixel_reach: float = 8.0  # a neighbour's pixel costs count 1/e as much at this distance
     pixel_weight: float = 0.6  # and at most this much

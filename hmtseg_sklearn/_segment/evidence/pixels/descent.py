@@ -26,7 +26,7 @@ class Samples(NamedTuple):
     sources: np.ndarray  # the image of each
     weights: np.ndarray  # how often each is drawn, relative to the rest of its class
 
-    def where(self, kept: np.ndarray | slice) -> "Samples":
+    def where(self, kept: slice) -> "Samples":
         return Samples(*(part[kept] for part in self))
 
 
@@ -35,7 +35,6 @@ class Recipe(NamedTuple):
     n_steps: int
     rate: float
     noise: float  # on each feature, in its deviations within a class
-    drift: float  # noise along the differences between images, in units of those
     class_shares: np.ndarray  # of each batch
     masks: np.ndarray | None = None  # rows of 0 and 1, of which one multiplies each sample
     start: Sequence[np.ndarray] | None = None  # layers to go on from
@@ -213,8 +212,10 @@ def _class_factors(samples: Samples, shares: np.ndarray) -> np.ndarray:
 
 
 def _noises(samples: Samples, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
-    """A class looks different from one image to the next. Noise along those differences teaches
-    the perceptron to ignore them."""
+    """A class looks different from one image to the next, and a few images show too little of that.
+
+    Noise along the differences between n images makes up for it, with 1 / n of their variance.
+    """
     n_classes = len(recipe.class_shares)
     features, classes, sources, _ = samples.where(
         slice(None, None, len(samples.classes) // 8192 + 1)
@@ -225,8 +226,11 @@ def _noises(samples: Samples, recipe: Recipe, rng: np.random.Generator) -> np.nd
     sums = csr_array((np.ones(len(members), f32), (members, np.arange(len(members))))) @ features
     same = keys[:, None] % n_classes == np.arange(n_classes)
     class_means = same.T @ sums / np.maximum(same.T @ counts, 1)[:, None]
-    drifts = rng.permutation(sums / counts[:, None] - same @ class_means)[:MAX_DRIFTS]
-    along = rng.standard_normal((N_NOISES, len(drifts))) @ drifts / np.sqrt(len(drifts))
+    # An image that shows little of a class, such as its rim, says little of how it varies.
+    weights = np.sqrt(counts / counts.mean())[:, None]
+    drifts = rng.permutation(weights * (sums / counts[:, None] - same @ class_means))[:MAX_DRIFTS]
+    n_images = len(np.unique(sources))
+    along = rng.standard_normal((N_NOISES, len(drifts))) @ drifts / np.sqrt(len(drifts) * n_images)
     within = (features - class_means.astype(f32)[classes]).std(axis=0)
     white = rng.standard_normal(along.shape, f32) * within
-    return (recipe.noise * white + recipe.drift * along).astype(f32)
+    return (recipe.noise * white + along).astype(f32)

@@ -17,23 +17,7 @@ from .descent import Recipe, Samples, train
 from .network import PixelNetwork
 from .perceptron import PyramidPerceptron
 
-
-class Schedule(NamedTuple):
-    """The settings that depend on how densely the images are labelled."""
-
-    n_crops: float
-    n_steps: float  # of the second perceptron; the first takes half as many
-    noise: float  # on the features
-    hidden_share: float  # of samples whose coarse levels are hidden, or they would be memorised
-    pasted_share: float  # of crops that get an edge
-    share_power: float  # a batch has the classes in proportion to this power of their labels
-
-
-SPARSE = Schedule(640, 2100, 0.3, 0.7, 0.3, 0.0)
-DENSE = Schedule(960, 5000, 0.15, 0.3, 0.0, 0.5)
 FOLD_EFFORT = 0.5  # a network for validation gets this share of the crops and steps
-SAMPLES_PER_CROP = 100
-DRIFT = 0.7  # noise along the differences between images, in units of those
 NARROW, WIDE = (16, 8), (32, 16)  # hidden units
 MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
@@ -74,7 +58,7 @@ def fit_networks(
     training: TrainingSet, folds: Sequence[int | None], rng: np.random.Generator
 ) -> list[NetworkFit]:
     """A network without each of ``folds``; None holds nothing back. They share their crops."""
-    plan, schedule = training.plan, _schedule(training)
+    plan, schedule = training.plan, training.schedule
     effort = 1 if folds == [None] else FOLD_EFFORT
     n_crops = int(effort * schedule.n_crops)
     strips = _describe(training, plan_strips(training, n_crops, schedule.pasted_share, rng), rng)
@@ -82,7 +66,7 @@ def fit_networks(
     shares = np.sum([window.counts for window in training.windows], axis=0) ** schedule.share_power
     widths = NARROW if plan.n_classes <= MOST_NARROW else WIDE
     n_steps, rngs = int(effort * schedule.n_steps), rng.spawn(len(folds))
-    recipe = Recipe(widths, n_steps, RATES[widths], schedule.noise, DRIFT, shares / shares.sum())
+    recipe = Recipe(widths, n_steps, RATES[widths], schedule.noise, shares / shares.sum())
 
     def fit_first(index: int) -> PixelNetwork:
         table = plain._replace(levels=plain.levels[1:])
@@ -111,12 +95,12 @@ def continue_training(
 
     ``shares`` is how many labels were ``added`` to each class, over how many it had.
     """
-    tables = [last.table if kept.all() else last.table.where(kept)]
+    tables = [last.table._replace(weights=last.table.weights * kept)]
     if added.windows:
-        n_crops = int(np.clip(shares.mean() * _schedule(added).n_crops, STRIP, 4 * STRIP))
+        n_crops = int(np.clip(shares.mean() * added.schedule.n_crops, STRIP, 4 * STRIP))
         strips = _describe(added, edged_strips(added, n_crops, 0, rng), rng)
         new = _with_context(added, last.evidence, strips)
-        n_old, n_new = (np.bincount(x.classes, minlength=len(shares)) for x in (tables[0], new))
+        n_old, n_new = (np.bincount(x.classes, x.weights, len(shares)) for x in (tables[0], new))
         weights = np.maximum(shares, LEAST_NEW_SHARE) * n_old.clip(1) / n_new.clip(1)
         tables.append(new._replace(weights=weights[new.classes]))
     table = _join(tables)
@@ -142,16 +126,13 @@ def with_depth_features(training: TrainingSet) -> TrainingSet:
     return training._replace(windows=training.plan.map(extend, training.windows))
 
 
-def _schedule(training: TrainingSet) -> Schedule:
-    return Schedule(*np.add(SPARSE, training.density * np.subtract(DENSE, SPARSE)).tolist())
-
-
 def _describe(
     training: TrainingSet, cutters: Sequence[Cutter], rng: np.random.Generator
 ) -> list[_Described]:
     windows, n_own = training.windows, training.layout.n_components
     rngs = rng.spawn(len(cutters))
-    limits = np.full(training.plan.n_classes, SAMPLES_PER_CROP * STRIP / training.plan.n_classes)
+    n_classes, schedule = training.plan.n_classes, training.schedule
+    limits = np.full(n_classes, schedule.n_samples * STRIP / schedule.n_crops / n_classes)
 
     def describe(index: int) -> _Described:
         strip = cutters[index](rngs[index])
@@ -202,32 +183,25 @@ def _with_context(
     return _join(training.plan.map(extend, strips))
 
 
-def _contrasts(sizes: Sequence[int]) -> np.ndarray:
-    """Pairs of features whose differences are features too, since noise would drown them.
-
-    Each row holds a fine level's value, a coarse level's, and that coarse level.
-    """
-    starts = np.cumsum([0, *sizes])
-    return np.array([(starts[max(x - 2, 0)], starts[x], x) for x in range(1, len(sizes))])
-
-
 def _train(
     training: TrainingSet, table: Table, fold: int | None, recipe: Recipe, rng: np.random.Generator
 ) -> tuple[PyramidPerceptron, Recipe]:
+    table = table if fold is None else table.where(table.folds != fold)
     sizes = list(map(len, table.levels))
-    fine, coarse, contrast_levels = _contrasts(sizes).T
-    own = np.vstack(table.levels)
-    features = np.vstack([own, own[fine] - own[coarse]]).T
-    levels = np.append(np.repeat(np.arange(len(sizes)), sizes), contrast_levels)
+    # Noise would drown the differences between the levels' values, so those are features too.
+    coarse = np.arange(1, len(sizes))
+    fine = np.maximum(coarse - 2, 0)
+    contrasts = [table.levels[i][0] - table.levels[j][0] for i, j in zip(fine, coarse, strict=True)]
+    features = np.vstack([*table.levels, *contrasts]).T
+    levels = np.append(np.repeat(np.arange(len(sizes)), sizes), coarse)
     # A mask hides all the levels from some height on, but never the two finest.
     heights = np.full(N_MASKS, len(sizes))
-    n_hidden = round(_schedule(training).hidden_share * N_MASKS)
+    n_hidden = round(training.schedule.hidden_share * N_MASKS)
     heights[:n_hidden] -= 1 + np.arange(n_hidden) % (len(sizes) - 2)
     samples = Samples(features, table.classes, table.sources, table.weights)
-    samples = samples if fold is None else samples.where(table.folds != fold)
     first, *rest = layers = train(samples, recipe._replace(masks=levels < heights[:, None]), rng)
-    folded, differences = first[: len(own)].copy(), first[len(own) :]
-    np.add.at(folded, fine, differences)
-    np.subtract.at(folded, coarse, differences)
-    level_weights = tuple(x.copy() for x in np.split(folded, np.cumsum(sizes)[:-1]))
-    return PyramidPerceptron(level_weights, *rest), recipe._replace(start=layers)
+    *level_weights, differences = (x.copy() for x in np.split(first, np.cumsum(sizes)))
+    for i, j, weights in zip(fine, coarse, differences, strict=True):
+        level_weights[i][0] += weights
+        level_weights[j][0] -= weights
+    return PyramidPerceptron(tuple(level_weights), *rest), recipe._replace(start=layers)
