@@ -209,7 +209,8 @@ class GHMTContourExtractor(ImageTransformer):
         y : array of shape (n, H, W), or list of maps, default=None
             For each image, 1 or True on the contours, 0 or False off them, and -1 where nothing
             was traced. Traces may be of any width. If no pixel is 0, those within 8 of a trace
-            are taken to be. It is ignored with ``output="features"``, or if nothing is "auto".
+            are taken to be, and the threshold is at most 0.5. It is ignored with
+            ``output="features"``, or if nothing is "auto".
 
         Returns
         -------

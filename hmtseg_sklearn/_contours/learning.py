@@ -12,6 +12,7 @@ from .._grid.missing import missing_pixels
 from .._grid.tiles import make_tiles
 from .._validation.targets import check_targets
 from .._validation.wording import image_name
+from .guessing import USUAL_THRESHOLD
 from .kinds import KINDS
 from .outline import joined_outline
 from .render import sketch_of
@@ -35,6 +36,7 @@ class Traces(NamedTuple):
     middles: np.ndarray
     near: np.ndarray
     known: np.ndarray
+    denied: np.ndarray  # marked with 0, and not merely taken to be
 
 
 def holds_maps(y: Any) -> bool:
@@ -66,7 +68,7 @@ def check_traces(y: Any, images: Sequence[np.ndarray]) -> list[Traces]:
         near = np.zeros(np.add(marks.shape, 2 * TOLERANCE), bool)
         near[_around(middles)] = True
         near = near[TOLERANCE:-TOLERANCE, TOLERANCE:-TOLERANCE]
-        traces.append(Traces(middles, near, known | near))
+        traces.append(Traces(middles, near, known | near, marks == 0))
     if not any(own.middles.any() for own in traces):
         raise ValueError(f"y has no traced contour. {advice}.")
     return traces
@@ -142,7 +144,9 @@ def learn_threshold(
     traced = [index for index, own in enumerate(traces) if own.known.any()]
     scores = _scores([images[k] for k in traced], [traces[k] for k in traced], model, n_jobs)
     best = THRESHOLDS[scores >= scores.max() - _AS_GOOD]
-    return float(best[np.abs(best - (best[0] + best[-1]) / 2).argmin()])
+    middle = float(best[np.abs(best - (best[0] + best[-1]) / 2).argmin()])
+    # With no 0 at all, a contour beside a trace may be a true one that was left untraced.
+    return middle if any(own.denied.any() for own in traces) else min(middle, USUAL_THRESHOLD)
 
 
 def _most_traced(

@@ -54,6 +54,14 @@ def test_a_traced_corner_is_enough(zeros):
     assert extractor.kind_ == "dark" and extractor.score(IMAGES, WALLS) > 0.88
 
 
+def test_a_few_traced_walls_do_not_rule_out_the_walls_that_they_meet():
+    grains, corner = make_grains(2, side=256, diameter=48), np.s_[100:140, 100:140]
+    y = np.full((256, 256), -1)
+    y[corner] = np.where(grains.walls, 1, -1)[corner]
+    extractor = GHMTContourExtractor().fit([grains.image], [y])
+    assert extractor.threshold_ <= 0.5 and extractor.score([grains.image], [grains.walls]) > 0.88
+
+
 def test_large_images_are_compared_on_their_traced_windows(monkeypatch):
     monkeypatch.setattr(learning, "_WINDOW", 64)
     monkeypatch.setattr(learning, "_MOST_PIXELS", 1)
