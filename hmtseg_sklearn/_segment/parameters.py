@@ -30,10 +30,7 @@ def check_parameters(segmenter: Any) -> None:
     check_number("tile_size", segmenter.tile_size, 16, MAX_TILE_SIZE, whole=True)
     for name in ("augment", "rotation_invariant", "check_range", "warm_start"):
         check_flag(name, getattr(segmenter, name))
-    if isinstance(segmenter.adapt, str):
-        check_choice("adapt", segmenter.adapt, ["auto", True, False])
-    else:
-        check_flag("adapt", segmenter.adapt)
+    check_flag("adapt", segmenter.adapt, "auto")
     check_number("ndim", segmenter.ndim, 2, 3, whole=True)
     check_spacing(segmenter.spacing, segmenter.ndim)
     _check_evidence(segmenter)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._features.pyramid import FeaturePyramid
 from ...._grid.maps import interpolate
-from ...._grid.planes import to_planes
+from ...._grid.planes import Channels, to_planes
 from ...data.training import TrainingSet
 from ...data.windows import Window, draw_pixels
 from .crops import STRIP, Cutter, edged_strips, plan_strips
@@ -61,7 +61,8 @@ def fit_networks(
     plan, schedule = training.plan, training.schedule
     effort = 1 if folds == [None] else FOLD_EFFORT
     n_crops = int(effort * schedule.n_crops)
-    strips = _describe(training, plan_strips(training, n_crops, schedule.pasted_share, rng), rng)
+    cutters = plan_strips(_projected(training), n_crops, schedule.pasted_share, rng)
+    strips = _describe(training, cutters, rng)
     plain = _join([strip.table for strip in strips])
     shares = np.sum([window.counts for window in training.windows], axis=0) ** schedule.share_power
     widths = NARROW if plan.n_classes <= MOST_NARROW else WIDE
@@ -124,6 +125,21 @@ def with_depth_features(training: TrainingSet) -> TrainingSet:
         return window._replace(depth_features=features.at(z).astype(np.float16))
 
     return training._replace(windows=training.plan.map(extend, training.windows))
+
+
+def _projected(training: TrainingSet) -> TrainingSet:
+    """Windows of many bands as their fewer planes, or each crop would project its pixels anew."""
+    n_planes, n_channels = training.channels.basis.shape
+    if n_channels <= 2 * n_planes:  # the planes would take more memory than they save time
+        return training
+
+    def project(window: Window) -> Window:
+        planes, _ = to_planes(window.image, training.channels)
+        return window._replace(image=np.moveaxis(planes, 0, 2))
+
+    unchanged = Channels(np.zeros(n_planes), np.eye(n_planes))
+    windows = training.plan.map(project, training.windows)
+    return training._replace(windows=windows, channels=unchanged)
 
 
 def _describe(
