@@ -23,6 +23,7 @@ MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
 N_MASKS = 64
 MORE_STEPS = 400  # after a warm start
+WARM_STRIDE = 4  # which needs only one old sample in so many, to keep what they taught
 LEAST_NEW_SHARE = 0.1  # of a class's samples, that its new labels count for
 
 
@@ -77,7 +78,8 @@ def fit_networks(
 
     def fit_second(index: int) -> NetworkFit:
         second, reached = _train(training, tables[index], folds[index], recipe, rngs[index])
-        return NetworkFit(replace(networks[index], second=second), tables[index], reached)
+        some = tables[index].where(np.arange(0, len(plain.classes), WARM_STRIDE))
+        return NetworkFit(replace(networks[index], second=second), some, reached)
 
     networks = plan.map(fit_first, range(len(folds)), "Learning context")
     tables = [_with_context(training, network, strips) for network in networks]
