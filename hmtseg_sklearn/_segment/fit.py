@@ -28,6 +28,10 @@ from .recall import training_recall
 from .validation import Choice, Validation
 from .warm import Fitted, WarmStart
 
+HEADROOM = 1.5  # past this many times the labels' usual extreme, a pixel is hot
+FLAT = 0.05  # contrast, as a share of the images' deviation
+ENERGY_SPANS = (1, 3, 4)  # fine texture is worth pooling as widely as the network sees
+
 
 def fit_model(
     plan: Plan,
@@ -61,13 +65,9 @@ def prepare(plan: Plan, batch: Batch, slices: Slices, rng: np.random.Generator) 
     layout = choose_layout(plan.hmt, batch, channels, scale)
     windows, complete = windows_of(slices, plan.n_classes, rng)
     planes = [planes_of(sample.pairs[:, 0], channels) for sample in pixels]
-    limit = 1.5 * float(max(np.quantile(np.abs(x), 0.99, axis=1).max() for x in planes)) + 1
-    spread = float(np.hstack(planes)[0].clip(-limit, limit).std()) + 1e-3
-    # In the planes' units, neighbours differ by about 1.
-    epsilon, density = float(np.clip(0.05 * spread, 0.05, 0.5)), label_density(windows)
-    n_levels = schedule_for(density).n_levels
-    filters = Filters(limit, epsilon, n_levels, n_levels - 2, spans=(1, 3, 4))
-    tones = [planes_of(sample.block_means, channels).clip(-limit, limit) for sample in pixels]
+    density = label_density(windows)
+    filters, spread = _filters(planes, schedule_for(density).n_levels)
+    tones = [planes_of(x.block_means, channels).clip(-filters.limit, filters.limit) for x in pixels]
     variation = safe_variation(tones, spread, rng) if plan.augment else None
     training = TrainingSet(
         plan,
@@ -85,6 +85,15 @@ def prepare(plan: Plan, batch: Batch, slices: Slices, rng: np.random.Generator) 
     kinds = usual_blend(training).weights
     training = with_depth_features(training) if "pixels" in kinds else training
     return with_user_features(training) if "classifier" in kinds else training
+
+
+def _filters(planes: list[np.ndarray], n_levels: int) -> tuple[Filters, float]:
+    """The network's, for each class's ``(n_planes, n)`` pixels; and the first plane's deviation."""
+    limit = HEADROOM * float(max(np.quantile(np.abs(x), 0.99, axis=1).max() for x in planes)) + 1
+    spread = float(np.hstack(planes)[0].clip(-limit, limit).std()) + 1e-3
+    # In the planes' units, neighbours differ by about 1, and half of that is never flat.
+    epsilon = float(np.clip(FLAT * spread, FLAT, 0.5))
+    return Filters(limit, epsilon, n_levels, n_levels - 2, ENERGY_SPANS), spread
 
 
 def _fit_grown(

@@ -13,7 +13,7 @@ from hmtseg_sklearn._segment.data.schedule import DENSE, SPARSE, is_dense, sched
 from hmtseg_sklearn._segment.data.variation import safe_variation
 from hmtseg_sklearn._segment.data.windows import Window, label_density
 from hmtseg_sklearn._segment.evidence.base import Costs
-from hmtseg_sklearn._segment.evidence.pixels import crops
+from hmtseg_sklearn._segment.evidence.pixels import crops, descent
 from hmtseg_sklearn._segment.grow import checked_by_value, seeded_regions
 from hmtseg_sklearn._segment.parameters import make_plan
 from hmtseg_sklearn._segment.validation import Validation, WindowCosts
@@ -73,6 +73,18 @@ def test_only_dense_labels_teach_wide_context():
     few, many = schedule_for(0.4), schedule_for(0.6)
     assert (few.n_levels, many.n_levels) == (5, 6)
     assert SPARSE.noise > few.noise > many.noise > DENSE.noise
+
+
+def test_noise_follows_the_differences_between_images_less_as_they_grow_many():
+    def deviations(n_images, sliver):
+        sources = np.repeat(np.arange(n_images + 1), [1000] * n_images + [sliver])
+        features = np.column_stack([sources % 2 * 2 - 1, 3 * (sources == n_images)]).astype("f4")
+        samples = descent.Samples(features, 0 * sources, sources, np.ones(len(sources)))
+        recipe = descent.Recipe((16,), 1, 0.01, 0, np.ones(1))
+        return descent._noises(samples, recipe, np.random.default_rng(0)).std(axis=0)
+
+    assert_allclose([deviations(n, 0)[0] for n in (2, 8)], [2**-0.5, 8**-0.5], rtol=0.05)
+    assert deviations(2, 10)[1] < 0.15
 
 
 def test_a_grown_pixel_follows_its_own_value_or_is_dropped():

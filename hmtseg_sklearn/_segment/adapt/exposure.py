@@ -6,7 +6,7 @@ gives an image's squares, times its Jacobian. The classes' shares are refitted f
 for none, so an image that is crowded with a bright class is not taken for an overexposed one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -14,19 +14,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._compute.threads import lazy
-from ..._grid.labels import sum_children
 from ..._grid.planes import Channels, ToneCurve
 from ..._hmt.em import Parameters
 from ..._hmt.likelihood import Bank, make_bank
-from ..._hmt.mixture import fit_mixture, pixel_log_likelihoods
-from ..._hmt.samples import Region
-from .cells import read_cells
+from ..._hmt.mixture import pixel_log_likelihoods
 
 SIDE = 8
-N_SQUARES = 384  # of each class, and three times as many from anywhere in the training images
-N_STATES = 6
-PURITY_POWER = 8  # a square is drawn in proportion to this power of the share that its class fills
 HOT = 100  # a square this many times as far from the median as is usual holds a hot pixel
+FIRST_OFFSETS, FIRST_GAINS = (0, -0.4, 0.4), (0, -0.3, 0.3)  # that the search starts from
+STEPS = (0.6, 0.6, 0.6, 0.3, 0.3, 0.15)  # of the search, which stay long while it may still be far
 _NEIGHBOURS = np.array(list(product((0, -1, 1), repeat=3)))
 
 
@@ -105,10 +101,7 @@ class Exposure:
     threshold: float = 0.03  # nats a square that a curve must gain; at twice this it counts in full
     slack: float = 0.35  # nats a square; among many classes, a changed square passes for another's
     few_squares: int = 128  # with this many, the prior and the threshold count twice
-    overhangs: tuple[float, float] = (
-        0.15,
-        0.5,
-    )  # of a curve's ends, as shares of the image's range
+    overhangs: tuple[float, float] = (0.15, 0.5)  # of a curve's ends, over the image's range
 
     @lazy
     def _bank(self) -> Bank:
@@ -116,11 +109,7 @@ class Exposure:
 
     def estimate(self, cells: np.ndarray, channels: Channels) -> ToneCurve | None:
         """The curve that undoes the image's exposure, or None if it is as in training."""
-        n_across, n_each = cells.shape[1] // SIDE, -(-self.most_squares // max(len(cells), 1))
-        order = np.arange(n_across**2) * 7 % n_across**2  # so that any first few lie apart
-        places = SIDE * np.transpose(np.divmod(order[:n_each], n_across))
-        squares = np.concatenate([cells[:, i : i + SIDE, j : j + SIDE] for i, j in places])
-        summary = summarise(channels.compress(squares), channels)
+        summary = summarise(channels.compress(self._squares(cells)), channels)
         n_squares = len(summary.means)
         if n_squares < self.least_squares:
             return None
@@ -160,20 +149,33 @@ class Exposure:
         lack = float(np.mean(usual - np.log(as_it_is.max(axis=0)))) + self.slack
         if lack <= caution * self.threshold:
             return None
-        offsets = [0, -0.4, 0.4, *(self.brightnesses - pivot) / self.step]
-        candidates = np.array(list(product(offsets, (0, -0.3, 0.3), [0])))
-        judged: dict[bytes, np.ndarray] = {}
-        for size in (0.6, 0.6, 0.6, 0.3, 0.3, 0.15, 0):
-            if (key := candidates.tobytes()) not in judged:
-                judged[key] = judge(candidates)
-            fits = judged[key]
-            best = candidates[fits.argmax()]
-            if not best.any() and size < 0.6:
-                return None
-            candidates = best + size * _NEIGHBOURS * self.scales * (1, 2, 4)
-        gain = min(fits.max() - _mixed(as_it_is[None])[0], lack)
+        best, fit = self._search(judge, pivot)
+        gain = min(fit - _mixed(as_it_is[None])[0], lack)
         share = min(gain / (caution * self.threshold) - 1, 1)
-        return curve(share * best) if share > 0 else None
+        return curve(share * best) if share > 0 and best.any() else None
+
+    def _squares(self, cells: np.ndarray) -> np.ndarray:
+        """About `most_squares`, equally many from each cell."""
+        n_across, n_each = cells.shape[1] // SIDE, -(-self.most_squares // max(len(cells), 1))
+        order = np.arange(n_across**2) * 7 % n_across**2  # so that any first few lie apart
+        places = SIDE * np.transpose(np.divmod(order[:n_each], n_across))
+        return np.concatenate([cells[:, i : i + SIDE, j : j + SIDE] for i, j in places])
+
+    def _search(
+        self, judge: Callable[[np.ndarray], np.ndarray], mean: float
+    ) -> tuple[np.ndarray, float]:
+        """The best offset, log gain and log gamma by a pattern search, and what `judge` gave it."""
+        offsets = [*FIRST_OFFSETS, *(self.brightnesses - mean) / self.step]
+        candidates = np.array(list(product(offsets, FIRST_GAINS, [0])))
+        fits = judge(candidates)
+        for size in STEPS:
+            best = candidates[fits.argmax()]
+            if not best.any() and size < STEPS[0]:  # most images need no change
+                break
+            around = best + size * _NEIGHBOURS * self.scales * (1, 2, 4)
+            if not np.array_equal(around, candidates):
+                candidates, fits = around, judge(around)
+        return candidates[fits.argmax()], fits.max()
 
     def _likelihoods(self, summary: Summary, channels: Channels, curves: ToneCurve) -> np.ndarray:
         """``[curve, mixture, square]``, relative to what is typical of the training images."""
@@ -198,76 +200,3 @@ def _mixed(likelihoods: np.ndarray) -> np.ndarray:
     for _ in range(6):
         shares = shares * ((1 / (shares @ likelihoods)) @ likelihoods.mT) / np.float32(n_squares)
     return np.log(shares @ likelihoods).mean(axis=(1, 2))
-
-
-def fit_exposure(
-    images: Sequence[np.ndarray],
-    class_regions: Sequence[Sequence[Region]],
-    channels: Channels,
-    rng: np.random.Generator,
-) -> Exposure | None:
-    """None if the images are flat, or have too few squares that are clear of holes."""
-
-    def summary(places: list[tuple[np.ndarray, np.ndarray]]) -> Summary:
-        squares = [
-            read_cells(
-                image, corners.clip(0, np.maximum(np.array(image.shape[:2]) - SIDE, 0)), SIDE
-            )
-            for image, corners in places
-        ]
-        return summarise(channels.compress(np.concatenate(squares)), channels)
-
-    drawn = [_purest_squares(regions, rng) for regions in class_regions]
-    areas = np.array([image.shape[0] * image.shape[1] for image in images])
-    pairs = zip(images, rng.multinomial(3 * N_SQUARES, areas / areas.sum()), strict=True)
-    anywhere = [(image, rng.integers(image.shape[:2], size=(n, 2))) for image, n in pairs]
-    drawn.append((anywhere, areas.sum() / SIDE**2))
-    found = [(summary(places), size) for places, size in drawn]
-    if not (found := [(x, size) for x, size in found if len(x.means) >= 4 * N_STATES]):
-        return None
-    summaries, sizes = zip(*found, strict=True)
-    means, deviations, contrasts = map(np.concatenate, zip(*summaries, strict=True))
-    step = float(np.sqrt(means.var(axis=0).mean() + np.square(deviations).mean()))
-    spread = float(np.sqrt(np.var(means @ channels.basis[0]) + 1.5 * np.square(contrasts).mean()))
-    if step == 0 or spread == 0:
-        return None
-    floor = float(0.1 * np.median(contrasts) + 1e-3 * spread)
-    features = [describe(x.means, x.contrasts + floor, channels, spread) for x in summaries]
-    mixtures = tuple(fit_mixture(x, N_STATES, rng) for x in features)
-    fits = pixel_log_likelihoods(np.hstack(features), make_bank(mixtures))
-    best, owners = fits.max(axis=0), fits.argmax(axis=0)
-    typical = (np.bincount(owners, best, len(fits)) + best.mean()) / (
-        np.bincount(owners, minlength=len(fits)) + 1
-    )
-    # A mixture is optimistic about its own squares, by about a nat for each parameter (Akaike).
-    n_parameters = N_STATES * (len(features[0]) + 1) * (len(features[0]) + 2) / 2
-    typical -= n_parameters / (np.minimum(sizes, [len(x.means) for x in summaries]) + N_STATES)
-    brightnesses = np.quantile(means.mean(axis=1), [0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97])
-    return Exposure(mixtures, typical, spread, floor, brightnesses, step)
-
-
-def _purest_squares(
-    regions: Sequence[Region], rng: np.random.Generator
-) -> tuple[list[tuple[np.ndarray, np.ndarray]], float]:
-    """Each image with the corners of squares that the class fills, and how many it has room for.
-
-    Squares across an edge would hide how the class looks where it fills an image.
-    """
-    all_corners, all_weights = [], []
-    for _, codes, code in regions:
-        blocks = np.pad(sum_children(sum_children((codes == code).view(np.uint8))), (0, 1), "edge")
-        counts = blocks[:-1, :-1] + blocks[:-1, 1:] + blocks[1:, :-1] + blocks[1:, 1:]
-        all_corners.append(4 * np.argwhere(counts))
-        all_weights.append((counts[counts > 0] / SIDE**2) ** PURITY_POWER)
-    totals = np.array([weights.sum() for weights in all_weights])
-    parts = zip(
-        regions,
-        all_corners,
-        all_weights,
-        rng.multinomial(N_SQUARES, totals / totals.sum()),
-        strict=True,
-    )
-    return [
-        (region.image, rng.choice(corners, n, p=weights / weights.sum()))
-        for region, corners, weights, n in parts
-    ], totals.sum() / 4

@@ -18,7 +18,7 @@ from ..evidence.view import Textures
 from .cells import CELL, CORE, Cores, cell_corners, read_cells, read_cores, side_by_side
 from .conditions import Adaptation
 from .degrade import N_BLURS, SHARPENING, SOFTENING, filters
-from .exposure import fit_exposure
+from .fit_exposure import fit_exposure
 from .novelty import N_COLOURS, Novelty, class_levels, describe
 from .variants import Variants
 

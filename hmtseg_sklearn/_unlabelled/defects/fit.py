@@ -10,7 +10,7 @@ from ..._grid.labels import spatial_folds
 from ..._grid.planes import Channels, to_planes
 from ..._hmt.emissions import Layout
 from ..._hmt.model import TreeSettings, fit_texture
-from ..._segment.adapt.exposure import fit_exposure
+from ..._segment.adapt.fit_exposure import fit_exposure
 from ..descriptors import fit_descriptor
 from ..sampling import ImageSample
 from .areas import AreaSettings
