@@ -37,19 +37,20 @@ def grow_strokes(training: TrainingSet, choice: Choice, read: Reader) -> Trainin
         decoded = decode_blend(training, *read(index), blend, choice.bias, window.codes)
         grown = seeded_regions(decoded.labels, window.codes)
         if isinstance(decoded, EdgeRefinement):
-            checked = checked_by_value(grown, decoded.prior_by_value(_values(training, window)))
+            values = _values(training, window, decoded.planes)
+            checked = checked_by_value(grown, decoded.prior_by_value(values))
             grown = np.where(window.codes == UNLABELLED, checked, grown)
         return window._replace(grown=without_missing(window.image, grown))
 
     return training.with_windows(training.plan.map(grow, range(len(training.windows)), "Growing"))
 
 
-def _values(training: TrainingSet, window: Window) -> np.ndarray:
-    """A window's planes. In a volume, the slices on either side take some of the noise away."""
+def _values(training: TrainingSet, window: Window, planes: np.ndarray) -> np.ndarray:
+    """A window's ``planes``. In a volume, the slices on either side take some noise away."""
     assert window.origin
     _, volume, z, depth = window.origin
     if depth is None:
-        return to_planes(window.image, training.channels)[0]
+        return planes
     around = np.clip([z - 1, z, z + 1], 0, len(volume) - 1)
     slices = [to_planes(volume[at, *window.box], training.channels)[0] for at in around]
     return np.average(slices, axis=0, weights=depth.pixel_taps()).astype(np.float32)
