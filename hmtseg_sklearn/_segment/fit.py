@@ -66,12 +66,9 @@ def prepare(plan: Plan, batch: Batch, slices: Slices, rng: np.random.Generator) 
     windows, complete = windows_of(slices, plan.n_classes, rng)
     planes = [planes_of(sample.pairs[:, 0], channels) for sample in pixels]
     density = label_density(windows)
-    schedule = schedule_for(density)
-    filters, spread = _filters(planes, schedule.n_levels)
+    filters, spread = _filters(planes, schedule_for(density).n_levels)
     tones = [planes_of(x.block_means, channels).clip(-filters.limit, filters.limit) for x in pixels]
-    variation = None
-    if plan.augment:
-        variation = safe_variation(tones, spread, rng)._replace(most_blur=schedule.most_blur)
+    variation = safe_variation(tones, spread, rng) if plan.augment else None
     training = TrainingSet(
         plan,
         slices.labelled,

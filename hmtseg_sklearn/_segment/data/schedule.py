@@ -10,7 +10,6 @@ class Schedule(NamedTuple):
     side: int  # of a crop, which must hold that context
     n_crops: int
     n_samples: int  # labelled pixels, of all the crops
-    most_blur: float  # the share of a blur that a crop may get; a few strokes bear less of it
     n_steps: int  # of the second perceptron; the first takes half as many
     noise: float  # on the features
     hidden_share: float  # of samples whose coarse levels are hidden, or they would be memorised
@@ -18,8 +17,8 @@ class Schedule(NamedTuple):
     share_power: float  # a batch has the classes in proportion to this power of their labels
 
 
-SPARSE = Schedule(5, 80, 896, 64_000, 0.6, 2100, 0.3, 0.7, 0.4, 0.0)
-DENSE = Schedule(6, 128, 512, 96_000, 0.9, 5000, 0.15, 0.6, 0.0, 0.5)
+SPARSE = Schedule(5, 80, 896, 64_000, 2100, 0.3, 0.7, 0.4, 0.0)
+DENSE = Schedule(6, 128, 512, 96_000, 5000, 0.15, 0.6, 0.0, 0.5)
 
 
 def is_dense(density: float) -> bool:
@@ -28,5 +27,5 @@ def is_dense(density: float) -> bool:
 
 def schedule_for(density: float) -> Schedule:
     """The nearer of the two gives the crops, and the rest lies between them."""
-    n_steps, *rest = np.add(SPARSE, density * np.subtract(DENSE, SPARSE))[5:].tolist()
-    return Schedule(*(DENSE if is_dense(density) else SPARSE)[:5], int(n_steps), *rest)
+    n_steps, *rest = np.add(SPARSE, density * np.subtract(DENSE, SPARSE))[4:].tolist()
+    return Schedule(*(DENSE if is_dense(density) else SPARSE)[:4], int(n_steps), *rest)

@@ -10,7 +10,7 @@ from ..._hmt.likelihood import make_bank
 from ..._hmt.mixture import fit_pixel_mixture, pixel_log_likelihoods
 
 f32 = np.float32
-SHARPENING = 0.25  # the most of a blur that is taken away
+FOCUS = (-0.25, 0.9)  # the share of a blur that is added
 GAIN = 0.15  # the deviation of its logarithm
 OFFSET, TINT, NOISE = 0.2, 0.12, 0.25  # as shares of the images' deviation
 MOST_CONFUSED = 0.03  # of the labels, that a change of exposure may give another class's tone
@@ -20,7 +20,6 @@ STRENGTHS = (0, 0.125, 0.25, 0.5, 1)
 class Variation(NamedTuple):
     spread: float  # the deviation of the first plane
     strength: float  # of the changes of exposure, from 0 to 1
-    most_blur: float = 0.0
 
     def expose(self, planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Give ``(n_planes, ..., n, width)`` planes one gain and offset for each of their ``n``."""
@@ -35,8 +34,7 @@ class Variation(NamedTuple):
         """Change the focus, exposure and noise of ``(n_planes, side, n, side)`` crops, in place."""
         n_planes, side, n_crops, _ = planes.shape
         blurred = blur(planes.reshape(n_planes, side, -1)).reshape(planes.shape)
-        focus = rng.uniform(-SHARPENING, self.most_blur, (n_crops, 1)).astype(f32)
-        planes += focus * (blurred - planes)
+        planes += rng.uniform(*FOCUS, (n_crops, 1)).astype(f32) * (blurred - planes)
         self.expose(planes, rng)
         # The crops share one field of noise, which is far cheaper than one each.
         noise = rng.standard_normal((n_planes, side, 1, side), f32)

@@ -6,11 +6,12 @@ pasted over them. Others repeat one small square, as if its region went on and o
 was only seen in small spots would be known by its surroundings.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ...._grid.labels import UNLABELLED, class_counts
 from ...._grid.planes import to_planes
@@ -87,25 +88,43 @@ def _parts(anchors: Anchors) -> list[slice]:
 
 
 def choose_anchors(windows: Sequence[Window], n_crops: int, rng: np.random.Generator) -> Anchors:
-    """As many for each class, spread evenly over its labels, in random order."""
-    n_classes = len(windows[0].counts)
-    counts = np.array([class_counts(window.taught, n_classes) for window in windows])
-    present = np.flatnonzero(counts.sum(axis=0))
-    n_each, found = -(-n_crops // len(present)), []
-    # A window counts as the root of its labels, so that one of few is not drowned by one of many.
-    weights = counts / np.sqrt(counts.sum(axis=1, keepdims=True).clip(1))
-    for code in present:
-        ends = np.cumsum(weights[:, code])
-        steps = (np.arange(n_each) + rng.random()) * ends[-1] / n_each
-        owners = np.searchsorted(ends, steps, side="right")
-        for index, n_own in zip(*np.unique(owners, return_counts=True), strict=True):
-            codes = windows[index].taught
-            places = np.flatnonzero(codes == code)
-            ranks = (np.arange(n_own) + rng.random(n_own)) * len(places) / n_own
-            rows, columns = np.divmod(places[ranks.astype(int)], codes.shape[1])
+    """As many for each class, spread over its labels by `_label_weights`, in random order."""
+    found, all_weights = [], []
+    for index, window in enumerate(windows):  # a few candidates from each keep the memory bounded
+        for code, places, weights in _label_weights(window):
+            rows, columns = np.divmod(places[_spread(weights, n_crops, rng)], window.codes.shape[1])
             found.append(np.stack(np.broadcast_arrays(index, rows, columns, code), axis=1))
-    table = rng.permutation(np.concatenate(found))
+            all_weights.append(np.full(n_crops, weights.sum()))
+    candidates, weights = np.concatenate(found), np.concatenate(all_weights)
+    classes = [candidates[:, 3] == code for code in np.unique(candidates[:, 3])]
+    n_each = -(-n_crops // len(classes))
+    chosen = [candidates[own][_spread(weights[own], n_each, rng)] for own in classes]
+    table = rng.permutation(np.concatenate(chosen))
     return Anchors(table[:, 0], table[:, 1:3], table[:, 3])
+
+
+def _spread(weights: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Indices in proportion to ``weights``: one from each equal part of their sum."""
+    ends = np.cumsum(weights)
+    return np.searchsorted(ends, (np.arange(n_draws) + rng.random(n_draws)) * ends[-1] / n_draws)
+
+
+def _label_weights(window: Window) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each class of a window, the flat places of its labels, and how much each counts.
+
+    A stroke, or the region that it was grown into, counts as the root of its size. So a small one,
+    which may show another look, is not drowned by a large one. A dense mask shows each look as
+    often as it occurs, and counts as one piece.
+    """
+    codes, n_classes = window.taught, len(window.counts)
+    for code in np.flatnonzero(class_counts(codes, n_classes)).tolist():
+        own = codes == code
+        places = np.flatnonzero(own)
+        if window.sparse:
+            pieces = ndimage.label(own, np.ones((3, 3)))[0].ravel()[places]
+            yield code, places, np.bincount(pieces)[pieces] ** -0.5
+        else:
+            yield code, places, np.full(len(places), window.counts.sum() ** -0.5)
 
 
 def choose_partners(
