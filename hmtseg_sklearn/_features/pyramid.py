@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._compute.elementary import log
 from .._compute.jit import kernel
 from .._compute.lanes import (
     LANES,
@@ -174,6 +175,21 @@ def _energies(planes: np.ndarray, smooth: np.ndarray, lines: np.ndarray, out: np
                 half[x] = f32(0.25) * ((a[2 * x] + a[2 * x + 1]) + (b[2 * x] + b[2 * x + 1]))
 
 
+@kernel("contract")
+def _read_energies(smooth: np.ndarray, floor: float, out: np.ndarray) -> None:
+    """How far the pooled gradients share a direction, then the logs of the other energies."""
+    for row in range(out.shape[1]):
+        cosine, sine, size = smooth[0, row + 1, 1:], smooth[1, row + 1, 1:], smooth[2, row + 1, 1:]
+        line = out[0, row]
+        for x in range(len(line)):
+            line[x] = np.sqrt(cosine[x] * cosine[x] + sine[x] * sine[x]) / (size[x] + floor)
+    for k in range(1, len(out)):
+        for row in range(out.shape[1]):
+            energy, line = smooth[k + 1, row + 1, 1:], out[k, row]
+            for x in range(len(line)):
+                line[x] = log(energy[x] + floor)
+
+
 @kernel()
 def _solid(
     above: np.ndarray,
@@ -267,10 +283,7 @@ class FeaturePyramid:
         _local(planes, smooth, self.n_detailed, self.epsilon, 0, out)
         parts = np.split(out[self.n_local :], len(energies)) if energies else []
         for part, padded in zip(parts, energies, strict=True):
-            maps = padded[:, 1:-1, 1:-1]
-            np.add(maps[2:], f32(0.3 * self.epsilon), out=part[1:])
-            np.divide(np.sqrt(maps[0] * maps[0] + maps[1] * maps[1]), part[1], out=part[0])
-            np.log(part[1:], out=part[1:])
+            _read_energies(padded, f32(0.3 * self.epsilon), part)
         return out
 
     def forget_finest(self) -> None:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from .._compute.elementary import exp
 from .._compute.jit import kernel
 from .labels import sum_children
 
 f32 = np.float32
 u64 = np.uint64  # an unsigned index is not checked for being negative
+SPAN = 1024  # nodes whose classes are compared while they stay in the nearest cache
 
 
 @kernel("contract")
@@ -64,45 +66,82 @@ def interpolate(maps: np.ndarray, rows: np.ndarray, columns: np.ndarray, factor:
     return out
 
 
+@kernel("contract", inline=True)
+def _stretch(source: np.ndarray, factor: int, line: np.ndarray) -> None:
+    """One row's linear values on a grid ``factor`` times as fine."""
+    last, half = len(source) - 1, factor // 2
+    between = line[half:]
+    for x in range(half):
+        line[x] = source[0]
+    for x in range(last * factor, len(between)):
+        between[x] = source[last]
+    if factor == 2:  # most of the work, and only a constant step vectorises
+        for x in range(last):
+            step = source[x + 1] - source[x]
+            between[2 * x] = source[x] + f32(0.25) * step
+            between[2 * x + 1] = source[x] + f32(0.75) * step
+        return
+    for phase in range(factor):
+        across = f32((phase + 0.5 * (half > 0)) / factor)
+        for x in range(last):
+            between[u64(x * factor + phase)] = source[x] + across * (source[x + 1] - source[x])
+
+
 @kernel("contract")
 def _add_enlarged(
     maps: np.ndarray,
-    ratio: float,
-    columns: np.ndarray,
-    across: np.ndarray,
+    factor: int,
+    gains: np.ndarray,
+    start: tuple[float, np.ndarray],
     lines: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    n_maps, height, width = maps.shape
+    """``start`` is a weight and maps that first replace ``out``, unless they are empty."""
+    (n_maps, height, _), (weight, first) = maps.shape, start
     for index in range(n_maps):
         ready = -1  # the last row of the map that has been stretched; two are kept
         for row in range(out.shape[1]):
-            y = min(max((row + 0.5) * ratio - 0.5, 0.0), height - 1.0)
+            y = min(max((row + 0.5) / factor - 0.5, 0.0), height - 1.0)
             while ready < int(y) + 1:
                 ready += 1
-                source, line = maps[index, min(ready, height - 1)], lines[ready % 2]
-                for x in range(len(line)):
-                    left = source[columns[x]]
-                    line[x] = left + across[x] * (
-                        source[min(columns[x] + u64(1), u64(width - 1))] - left
-                    )
+                _stretch(maps[index, min(ready, height - 1)], factor, lines[ready % 2])
             above, below, down = lines[int(y) % 2], lines[(int(y) + 1) % 2], f32(y - int(y))
-            for x in range(out.shape[2]):
-                out[index, row, x] += above[x] + down * (below[x] - above[x])
+            line, gain = out[index, row], gains[min(row, len(gains) - 1)]
+            for x in range(len(line) * (len(first) > 0)):
+                line[x] = f32(weight) * first[index, row, x]
+            for x in range(len(line)):
+                line[x] += gain[x] * (above[x] + down * (below[x] - above[x]))
 
 
-def add_enlarged(out: np.ndarray, maps: np.ndarray, factor: int) -> np.ndarray:
-    """Add the maps' bilinear values to ``out``, whose grid is ``factor`` times as fine."""
-    places = np.clip((np.arange(out.shape[2]) + 0.5) / factor - 0.5, 0, maps.shape[2] - 1)
-    columns, lines = places.astype(u64), np.empty((2, len(places)), f32)
-    across = (places - columns).astype(f32)
-    _add_enlarged(np.ascontiguousarray(maps, f32), 1 / factor, columns, across, lines, out)
+_NO_START = 0.0, np.empty((0, 0, 0), f32)
+
+
+def add_enlarged(
+    out: np.ndarray,
+    maps: np.ndarray,
+    factor: int,
+    gains: np.ndarray | None = None,
+    start: tuple[float, np.ndarray] = _NO_START,
+) -> np.ndarray:
+    """Add the maps' bilinear values, times ``gains``, to ``out``.
+
+    Its grid is ``factor`` times as fine, which is a power of two.
+    """
+    gains = np.ones((1, out.shape[2]), f32) if gains is None else np.ascontiguousarray(gains, f32)
+    lines = np.empty((2, max(maps.shape[2] * factor, out.shape[2])), f32)
+    _add_enlarged(np.ascontiguousarray(maps, f32), int(factor), gains, start, lines, out)
     return out
 
 
 def enlarge(maps: np.ndarray, shape: tuple[int, ...], factor: int) -> np.ndarray:
     """Bilinear values at every node of a grid of ``shape`` that is ``factor`` times as fine."""
     return add_enlarged(np.zeros((len(maps), *shape[:2]), f32), maps, factor)
+
+
+def enlarged_less(maps: np.ndarray, factor: int, costs: np.ndarray, weight: float) -> np.ndarray:
+    """``enlarge(maps) - weight * costs``, in one pass over the fine grid."""
+    start = -float(weight), np.ascontiguousarray(costs, f32)
+    return add_enlarged(np.empty(costs.shape, f32), maps, factor, start=start)
 
 
 def block_means(maps: np.ndarray, n_levels: int) -> np.ndarray:
@@ -123,25 +162,53 @@ def grid_shape(shape: tuple[int, ...], scale: int) -> tuple[int, int]:
     return -(-shape[0] >> scale), -(-shape[1] >> scale)
 
 
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """Probabilities along the first axis."""
-    scores = scores - scores.max(axis=0)
-    # Subnormal results would be slow to compute with.
-    np.exp(np.maximum(scores, -60, out=scores), out=scores)
-    scores /= scores.sum(axis=0)
-    return scores
+@kernel("contract")
+def _softmax(scores: np.ndarray, gain: float, line: np.ndarray, out: np.ndarray) -> None:
+    for start in range(0, scores.shape[1], len(line)):
+        n = min(len(line), scores.shape[1] - start)
+        for k in range(len(scores)):
+            own = scores[k, start:]
+            for x in range(n):
+                line[x] = (max(line[x], gain * own[x]) if k else gain * own[x]) + f32(0)
+        for k in range(len(scores)):
+            own, chances = scores[k, start:], out[k, start:]
+            for x in range(n):
+                chances[x] = exp(gain * own[x] - line[x])
+        for k in range(len(scores)):
+            chances = out[k, start:]
+            for x in range(n):
+                line[x] = line[x] + chances[x] if k else chances[x]
+        for k in range(len(scores)):
+            chances = out[k, start:]
+            for x in range(n):
+                chances[x] /= line[x]
+
+
+def softmax(scores: np.ndarray, sign: int = 1) -> np.ndarray:
+    """Probabilities along the first axis. Costs have a ``sign`` of -1."""
+    out = np.empty(scores.shape, f32)
+    flat = np.ascontiguousarray(scores, f32).reshape(len(out), -1)
+    _softmax(flat, f32(sign), np.empty(SPAN, f32), out.reshape(flat.shape))
+    return out
+
+
+@kernel()
+def _argmax(scores: np.ndarray, top: np.ndarray, out: np.ndarray) -> None:
+    for start in range(0, len(out), len(top)):
+        best = out[start : start + len(top)]
+        for k in range(len(scores)):
+            own = scores[k, start:]
+            for x in range(len(best)):
+                leads = (k == 0) | (own[x] > top[x])
+                top[x], best[x] = own[x] if leads else top[x], k if leads else best[x]
 
 
 def argmax(scores: np.ndarray) -> np.ndarray:
     """The first best index along the first axis, as bytes; NumPy's is slow on large maps."""
-    if scores.size < 2048:
-        return scores.argmax(axis=0).astype(np.uint8)
-    top, best = scores.max(axis=0), np.zeros(scores.shape[1:], np.uint8)
-    behind = np.ones(best.shape, bool)
-    for plane in scores[:-1]:
-        behind &= plane < top
-        best += behind
-    return best
+    out = np.empty(scores.shape[1:], np.uint8)
+    flat = np.ascontiguousarray(scores, np.result_type(scores, f32)).reshape(len(scores), -1)
+    _argmax(flat, np.empty(SPAN, flat.dtype), out.reshape(-1))
+    return out
 
 
 def rescale(costs: np.ndarray, scale: int, to: int, shape: tuple[int, ...]) -> np.ndarray:

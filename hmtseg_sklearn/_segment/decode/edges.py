@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._compute.threads import lazy
 from ..._grid.labels import sum_children, upsample, with_known
-from ..._grid.maps import add_enlarged, argmax, block_means, blur, enlarge, softmax
+from ..._grid.maps import add_enlarged, argmax, block_means, blur, enlarge, enlarged_less, softmax
 from ..evidence.base import BLOCK_SCALE, Costs
 from .calibration import agreeing_softmax
 from .decoder import Decoder, ScaleMaps
@@ -56,7 +56,7 @@ def guided_prior(
     intercepts = class_means - (slopes * guide_means[:, None]).sum(axis=0)
     prior = enlarge(intercepts, shape, 2**n_levels)
     for slope, guide in zip(slopes, guides, strict=True):
-        prior += enlarge(slope, shape, 2**n_levels) * guide
+        add_enlarged(prior, slope, 2**n_levels, guide)
     return prior.reshape(n_classes, *shape)
 
 
@@ -107,7 +107,7 @@ class EdgeRefinement:
         # The prior is found on 2×2 blocks, which is quicker and less noisy than on pixels.
         pair_costs, pair_scores = self._pairs
         if coarse_scale == 0:
-            return add_enlarged(-self.pixel_costs, pair_scores, 2)
+            return enlarged_less(pair_scores, 2, self.pixel_costs, 1)
         prior = guided_prior(
             softmax(pair_scores - pair_costs),
             block_means(self.planes[: edges.n_guides], 1),
@@ -115,9 +115,11 @@ class EdgeRefinement:
             coarse_scale - 1,
             edges.least_contrast,
         )
-        log_prior = np.log(prior.clip(0, 1) + f32(edges.floor))
-        own = f32(edges.own_weight)
-        return add_enlarged(-own * self.pixel_costs, log_prior + own * pair_scores, 2)
+        prior.clip(0, 1, out=prior)
+        prior += f32(edges.floor)
+        scores = np.log(prior, out=prior)
+        scores += f32(edges.own_weight) * pair_scores
+        return enlarged_less(scores, 2, self.pixel_costs, edges.own_weight)
 
     @lazy
     def labels(self) -> np.ndarray:
@@ -134,7 +136,7 @@ class EdgeRefinement:
         """
         edges = self.decoder.edges
         return guided_prior(
-            softmax(add_enlarged(-self.pixel_costs, self._pairs[1], 2)),
+            softmax(enlarged_less(self._pairs[1], 2, self.pixel_costs, 1)),
             planes[: edges.n_guides],
             self._present(0),
             self.decoder.coarse_scale,

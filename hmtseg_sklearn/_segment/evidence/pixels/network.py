@@ -31,7 +31,7 @@ class PixelNetwork(Evidence):
     def context(self, pyramid: FeaturePyramid, n_threads: int = 1) -> dict[int, np.ndarray]:
         """The first perceptron's pooled log probabilities, by level."""
         costs = evaluate(self.first, pyramid, pyramid.coarser, self.cap, n_threads)
-        probabilities, context = block_means(softmax(-costs), 1), {}
+        probabilities, context = block_means(softmax(costs, -1), 1), {}
         for level in range(2, max(self.context_levels) + 1):
             smooth, probabilities = reduce(probabilities)
             if level in self.context_levels:

@@ -63,9 +63,9 @@ class _Strip(NamedTuple):
 
 @kernel(inline=True)
 def _add_inputs(
-    sums: Any, work: np.ndarray, at: Any, weights: np.ndarray, first: Any, count: Any, to: Any
-) -> None:
-    """Add the pairs from ``work[at]`` on to the sums of four units, and store those at ``to``."""
+    sums: Any, work: np.ndarray, at: Any, weights: np.ndarray, first: Any, count: Any
+) -> Any:
+    """The sums of four units, with the weighted pairs from ``work[at]`` on added."""
     a, b, c, d = sums
     for n in range(count):
         values, w = load_pair(work, (at + n * PAIR,)), u64(first + n * BLOCK)
@@ -74,10 +74,16 @@ def _add_inputs(
             c + splat_pair(weights[w + u64(2)]) * values,
             d + splat_pair(weights[w + u64(3)]) * values,
         )
-    store(work, (to,), a)
-    store(work, (to + PAIR,), b)
-    store(work, (to + 2 * PAIR,), c)
-    store(work, (to + 3 * PAIR,), d)
+    return a, b, c, d
+
+
+@kernel(inline=True)
+def _keep(sums: Any, least: Any, work: np.ndarray, to: int) -> None:
+    """Store the sums of four units. A ``least`` of 0 rectifies them."""
+    store(work, (to,), maximum(sums[0], least))
+    store(work, (to + PAIR,), maximum(sums[1], least))
+    store(work, (to + 2 * PAIR,), maximum(sums[2], least))
+    store(work, (to + 3 * PAIR,), maximum(sums[3], least))
 
 
 @kernel(inline=True)
@@ -87,18 +93,16 @@ def _enlarged(line: np.ndarray, at: int) -> Any:
 
 
 @kernel(inline=True)
-def _dense(work: np.ndarray, at: int, n_inputs: int, layer: np.ndarray, n_units: int) -> None:
-    """Rectify the pairs from ``work[at]`` on, and write a layer's sums after them."""
-    to, zero = at + n_inputs * PAIR, splat_pair(0)
-    for place in range(at, to, PAIR):
-        store(work, (place,), maximum(load_pair(work, (place,)), zero) + zero)
+def _dense(
+    work: np.ndarray, at: int, n_inputs: int, layer: np.ndarray, n_units: int, least: Any
+) -> None:
+    """Write a layer's outputs after its inputs, which are the pairs from ``work[at]`` on."""
     for unit in range(0, n_units, BLOCK):
         w = u64(unit * (n_inputs + 1))
         a, b = splat_pair(layer[w]), splat_pair(layer[w + u64(1)])
         sums = a, b, splat_pair(layer[w + u64(2)]), splat_pair(layer[w + u64(3)])
-        _add_inputs(
-            sums, work, at, layer, unit * (n_inputs + 1) + BLOCK, n_inputs, to + unit * PAIR
-        )
+        sums = _add_inputs(sums, work, at, layer, unit * (n_inputs + 1) + BLOCK, n_inputs)
+        _keep(sums, least, work, at + (n_inputs + unit) * PAIR)
 
 
 @kernel("contract")
@@ -112,14 +116,15 @@ def _run_rows(
 ) -> None:
     """Without a ``cap``, ``out`` gets the first layer's sums, as a `_Strip` holds them.
 
-    With one it gets the costs, ``(n_classes, n_rows, width)``. ``work`` holds a pair for each
-    feature, and then for each unit of each layer.
+    With one, the strip's rows of ``(n_classes, height, width + spare)`` get the costs. ``work``
+    holds a pair for each feature, and then for each unit of each layer.
     """
     features, step, width, weights, start, stop, coarser, coarser_start = strip
     n_rows, n_first, _ = coarser.shape
     n_features, n_second = len(weights) // n_first, len(layers[0]) // (n_first + 1)
     first = n_features * PAIR
     second, last = first + n_first * PAIR, first + (n_first + n_second) * PAIR
+    zero, unbounded = splat_pair(0), splat_pair(-np.inf)
     for i in range(stop - start):
         above = (start + i) // 2 - coarser_start
         below = min(max(above + 2 * ((start + i) % 2) - 1, 0), n_rows - 1)
@@ -137,21 +142,20 @@ def _run_rows(
                     at = unit * LINE + (x - left) // 2
                     a, b = _enlarged(line, at), _enlarged(line, at + LINE)
                     sums = a, b, _enlarged(line, at + 2 * LINE), _enlarged(line, at + 3 * LINE)
-                    _add_inputs(
-                        sums, work, 0, weights, unit * n_features, n_features, first + unit * PAIR
-                    )
+                    sums = _add_inputs(sums, work, 0, weights, unit * n_features, n_features)
+                    _keep(sums, zero if cap else unbounded, work, first + unit * PAIR)
                 if not cap:
                     for unit in range(n_first):
                         store(out, (i, unit, x + 1), load_pair(work, (first + unit * PAIR,)))
                     continue
-                _dense(work, first, n_first, layers[0], n_second)
-                _dense(work, second, n_second, layers[1], len(out))
+                _dense(work, first, n_first, layers[0], n_second, zero)
+                _dense(work, second, n_second, layers[1], len(out), unbounded)
                 best = load_pair(work, (last,))
                 for k in range(1, len(out)):
                     best = maximum(best, load_pair(work, (last + k * PAIR,)))
                 for k in range(len(out)):
                     cost = best - load_pair(work, (last + k * PAIR,))
-                    store(out, (k, i, x), minimum(cost, splat_pair(cap)))
+                    store(out, (k, start + i, x), minimum(cost, splat_pair(cap)))
         for unit in range(0 if cap else n_first):
             out[i, unit, 0], out[i, unit, width + 1] = out[i, unit, 1], out[i, unit, width]
 
@@ -191,7 +195,7 @@ def evaluate(
     n_pairs = max(map(len, perceptron.level_weights)) + n_units + len(perceptron.second_biases)
 
     height, width = grid_shape(pyramid.shape, finest)
-    out = np.empty((n_classes, height, width), f32)
+    out = aligned((n_classes, height, round_up(width, PAIR)))
     n_rows = max(STRIP_PIXELS // width // 16 * 16, 16)
 
     def finish(top: int) -> None:
@@ -204,9 +208,7 @@ def evaluate(
             side = grid_shape(pyramid.shape, level)[1]
             # An odd number of cache lines keeps the units' rows from evicting each other.
             shape = stop - start, n_units, round_up(side + PAIR + 2, 32) + 16
-            made = aligned(
-                shape if level > finest else (n_classes, stop - start, round_up(side, PAIR))
-            )
+            made = aligned(shape) if level > finest else out
             if level > len(levels):
                 made[...] = perceptron.first_biases[:, None]
                 coarser = made, start
@@ -218,7 +220,6 @@ def evaluate(
             )
             _run_rows(strip, layers, float(cap) * (level == finest), *work, made)
             coarser = made, start
-        out[:, start:stop] = made[:, :, :width]
 
     thread_map(finish, range(0, height, n_rows), n_threads)
-    return out
+    return np.ascontiguousarray(out[:, :, :width])
