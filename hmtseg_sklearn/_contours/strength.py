@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from .._compute.jit import kernel
 from .._grid.convolution import convolve, gaussian
+from .._grid.maps import interpolate
 from .kinds import EDGE, Kind
 from .texture import Surroundings
 
@@ -192,25 +193,12 @@ def _texture(magnitudes: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, f
     return texture, mean
 
 
-@kernel()
 def _across(
     maps: np.ndarray, points: np.ndarray, normals: np.ndarray, distance: float
 ) -> np.ndarray:
     """``(3, n_maps, n_points)``: bilinear samples on one side, at each point, and on the other."""
-    n_maps, height, width = maps.shape
-    out = np.empty((3, n_maps, len(points)))
-    for side in range(3):
-        for k in range(len(points)):
-            point = points[k] + (side - 1) * distance * normals[k]
-            row, column = min(max(point.real, 0), height - 1), min(max(point.imag, 0), width - 1)
-            top, left = int(row), int(column)
-            bottom, right = min(top + 1, height - 1), min(left + 1, width - 1)
-            down, across = row - top, column - left
-            for m in range(n_maps):
-                upper = maps[m, top, left] * (1 - across) + maps[m, top, right] * across
-                lower = maps[m, bottom, left] * (1 - across) + maps[m, bottom, right] * across
-                out[side, m, k] = upper * (1 - down) + lower * down
-    return out
+    places = (points + distance * np.c_[[-1, 0, 1]] * normals).ravel()
+    return interpolate(maps, places.real, places.imag, 1).reshape(len(maps), 3, -1).swapaxes(0, 1)
 
 
 @kernel()

@@ -31,18 +31,30 @@ def fit_pixel_mixture(pixels: np.ndarray) -> Parameters:
     return _fit(pixels, _SETTINGS)
 
 
+def far_apart(points: np.ndarray, first: int, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Seeds among ``(d, n)`` points, as in k-means++, and each point's squared distance to them.
+
+    After the ``first``, each of the uniform ``draws`` picks one. Seeds repeat once every point is
+    one.
+    """
+    seeds = [points[:, first]]
+    distances = np.square(points.T - seeds[0]).sum(axis=1)
+    for draw in draws:
+        ends = np.cumsum(distances, dtype=float)
+        seeds.append(points[:, np.searchsorted(ends, draw * ends[-1])])
+        distances = np.minimum(distances, np.square(points.T - seeds[-1]).sum(axis=1))
+    return np.array(seeds), distances
+
+
 def fit_mixture(points: np.ndarray, n_states: int, rng: np.random.Generator) -> Parameters:
     """A mixture of many states, which start far apart among the ``(n_features, n)`` points."""
-    means, distances = [], np.full(points.shape[1], 1e6)
-    for draw in rng.random(n_states):  # as in k-means++
-        ends = np.cumsum(distances + 1e-6)
-        means.append(points[:, np.searchsorted(ends, draw * ends[-1])])
-        distances = np.minimum(distances, np.square(points.T - means[-1]).sum(axis=1))
+    first = int(rng.random() * points.shape[1])
+    means, distances = far_apart(points, first, rng.random(n_states - 1))
     covariance = (distances.mean() / len(points) + 1e-2) * np.eye(len(points))
     start = Parameters(
         np.full((1, 1, n_states), 1 / n_states),
         np.empty((0, 1, n_states, n_states)),
-        np.array(means)[None, None, :, :, None],
+        means[None, None, :, :, None],
         np.tile(covariance, (1, 1, n_states, 1, 1)),
     )
     return _fit(points, _SETTINGS._replace(n_states=n_states, max_iter=8), start)

@@ -6,6 +6,7 @@ from .._compute.jit import kernel
 from .._compute.lanes import LANES, aligned, load, splat, store
 from .._compute.products import ROWS, add_product
 from .._grid.tiles import round_up
+from .._hmt.mixture import far_apart
 
 f32 = np.float32
 MIN_DEVIATION = 0.005  # of a feature; all are logs, roots of shares, or in deviations
@@ -25,16 +26,7 @@ def compact(labels: np.ndarray) -> np.ndarray:
 def k_means(points: np.ndarray, n_groups: int, rng: np.random.Generator) -> np.ndarray:
     """The group of each of ``(d, n)`` points. There are fewer groups if there are fewer values."""
     some = points[:, :: points.shape[1] // 4096 | 1]
-    centres, distances = [], np.full(some.shape[1], np.inf)
-    index = rng.integers(some.shape[1])
-    for draw in rng.random(n_groups):  # as in k-means++
-        centres.append(some[:, index])
-        distances = np.minimum(distances, np.square(some.T - centres[-1]).sum(axis=1))
-        ends = np.cumsum(distances)
-        if ends[-1] < 1e-6 * len(ends):
-            break
-        index = np.searchsorted(ends, draw * ends[-1])
-    means = np.array(centres)
+    means, _ = far_apart(some, int(rng.integers(some.shape[1])), rng.random(n_groups)[:-1])
     for _ in range(10):
         labels = compact(nearest_centres(some, means))
         members = (labels == np.arange(labels.max() + 1)[:, None]).astype(points.dtype)
