@@ -108,7 +108,7 @@ def choose_blend(training: TrainingSet, log_loss: Callable[[Blend], float]) -> B
         weights = (best.pixels * weight for weight in CLASSIFIER_WEIGHTS[1:])
         others = {best._replace(classifier=weight): CLASSIFIER_PRICE for weight in weights}
         best = cheapest({best: 0} | others, coarse_scale=0)
-    if not training.is_dense:  # strokes keep clear of the boundaries that a scale is judged by
+    if not training.shows_edges:  # which a scale is judged by
         return best
     return cheapest({best._replace(coarse_scale=scale): 0 for scale in COARSE_SCALES})
 

@@ -18,11 +18,11 @@ from .data.training import Slices, TrainingSet, class_pixels, class_regions, pla
 from .data.variation import safe_variation
 from .data.windows import label_density
 from .evidence.classifier import with_user_features
-from .evidence.fit import EvidenceFit, fit_evidence
+from .evidence.fit import EvidenceFit
 from .evidence.pixels.depth import Depth
 from .evidence.pixels.fit import with_depth_features
-from .grow import can_grow, grow_strokes
-from .looks import fit_hmt_with_looks
+from .grow import Reader, can_grow, grow_strokes
+from .looks import fit_with_looks
 from .model import Model, Settings
 from .recall import training_recall
 from .validation import Choice, Validation
@@ -66,7 +66,7 @@ def prepare(plan: Plan, batch: Batch, slices: Slices, rng: np.random.Generator) 
     windows, complete = windows_of(slices, plan.n_classes, rng)
     planes = [planes_of(sample.pairs[:, 0], channels) for sample in pixels]
     density = label_density(windows)
-    filters, spread = _filters(planes, schedule_for(density).n_levels)
+    filters, spread = _filters(planes, schedule_for(density).crops.n_levels)
     tones = [planes_of(x.block_means, channels).clip(-filters.limit, filters.limit) for x in pixels]
     variation = safe_variation(tones, spread, rng) if plan.augment else None
     training = TrainingSet(
@@ -101,18 +101,15 @@ def _fit_grown(
 ) -> tuple[TrainingSet, EvidenceFit]:
     """Fit the chosen evidence to all the labels, which the folds have first grown."""
     training, kinds, hmt = validation.training, choice.blend.weights, None
+    fit = partial(fit_with_looks, hmt_leads=choice.blend.hmt_leads, rng=rng)
+    if not (can_grow(training) and training.plan.n_refits and set(kinds) != {"classifier"}):
+        return fit(training, kinds)
     if choice.blend.hmt_leads:  # the mean of several networks beats any one, but not so of HMTs
-        training, hmt = fit_hmt_with_looks(training, rng)
-    grows = can_grow(training) and set(kinds) != {"classifier"}
-    n_rounds = training.plan.n_refits if grows else 0
-    if n_rounds:
-        training = grow_strokes(training, choice, partial(validation.taught_costs, whole=hmt))
-    elif hmt and not choice.blend.at_pixels:
-        return training, hmt
-    [evidence] = fit_evidence(training, kinds, [None], rng)
-    for _ in range(1, n_rounds):
-        training = grow_strokes(training, choice, evidence.reader(training, kinds))
-        [evidence] = fit_evidence(training, kinds, [None], rng)
+        training, hmt = fit(training, ["hmt"])
+    read: Reader = partial(validation.taught_costs, whole=hmt)
+    for _ in range(training.plan.n_refits):
+        training, evidence = fit(grow_strokes(training, choice, read), kinds)
+        read = evidence.reader(training, kinds)
     return training, evidence
 
 

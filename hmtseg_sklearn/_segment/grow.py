@@ -16,7 +16,7 @@ from .evidence.base import Costs
 from .evidence.view import View
 from .validation import Choice, decode_blend
 
-SURE = 0.6  # the prior with which a pixel's own values overrule its region
+SURE = 0.7  # the prior that a pixel's own values must give a class, for it to be learned
 Reader = Callable[[int], tuple[View, dict[str, Costs]]]
 
 
@@ -57,13 +57,12 @@ def _values(training: TrainingSet, window: Window, planes: np.ndarray) -> np.nda
 
 
 def checked_by_value(grown: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """Pixels whose values say another class get that one if they are sure, and otherwise none.
+    """Each grown pixel gets the class that its values say if they are sure, and otherwise none.
 
     Strokes keep clear of edges, so the network alone draws thin parts too thick.
     """
-    classes = argmax(prior)
-    trusted = (classes == grown) | ((prior.max(axis=0) > SURE) & (grown != UNLABELLED))
-    return np.where(trusted, classes.astype(grown.dtype), UNLABELLED)
+    trusted = (prior.max(axis=0) > SURE) & (grown != UNLABELLED)
+    return np.where(trusted, argmax(prior).astype(grown.dtype), UNLABELLED)
 
 
 def seeded_regions(labels: np.ndarray, strokes: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ One tree shares its states among all that its class shows, and so loses a rarer 
 that resembles it. Such a class gets a second tree.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from scipy import ndimage
@@ -17,14 +17,17 @@ from .evidence.hmt.squares import LEAST_LOOK
 from .validation import decode_blend
 
 
-def fit_hmt_with_looks(
-    training: TrainingSet, rng: np.random.Generator
+def fit_with_looks(
+    training: TrainingSet, kinds: Collection[str], hmt_leads: bool, rng: np.random.Generator
 ) -> tuple[TrainingSet, EvidenceFit]:
-    """The HMT on all the labels, and the training set with the classes that need two trees."""
-    [fit] = fit_evidence(training, ["hmt"], [None], rng)
-    if training.plan.evidence != "raw" and (lost := classes_with_lost_look(training, fit)):
-        training = training._replace(second_looks=lost)
-        [fit] = fit_evidence(training, ["hmt"], [None], rng)
+    """The evidence on all the labels, and the training set with the classes that need two trees."""
+    [fit] = fit_evidence(training, kinds, [None], rng)
+    if not hmt_leads or training.plan.evidence == "raw":
+        return training, fit
+    if lost := classes_with_lost_look(training, fit) - training.second_looks:
+        training = training._replace(second_looks=training.second_looks | lost)
+        [again] = fit_evidence(training, ["hmt"], [None], rng)
+        fit = fit._replace(hmt=again.hmt)
     return training, fit
 
 

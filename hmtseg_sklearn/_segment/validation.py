@@ -24,7 +24,7 @@ from .shares import estimate_shares
 N_FOLDS = 3
 KEPT_VALUES = 2**24  # pixels times classes, of the windows whose costs are kept
 N_SAMPLES = 30_000  # labelled pixels that are scored
-LOSS_FLOOR = 0.005  # a loss far under this is no better than none
+LOSS_FLOOR = 0.05  # what any blend loses at the edges, which strokes keep clear of
 SHARE_POWERS = (0.45, 0.65)  # from strokes to dense masks; Bayes' 1 would swallow rare classes
 STRIDE = 8  # between the unlabelled pixels that the shares are estimated from
 USUAL_TEMPERATURE = 1.0

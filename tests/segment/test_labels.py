@@ -20,8 +20,9 @@ from tests.textures import PATCHES, accuracy, halves, mesh, paint, scribble, str
 IMAGE, TRUTH = halves()
 
 
+@pytest.mark.parametrize("evidence", ["auto", "robust"])
 @pytest.mark.parametrize("n_strokes", [1, 5])
-def test_one_stroke_gives_a_class_a_second_look(n_strokes):
+def test_one_stroke_gives_a_class_a_second_look(n_strokes, evidence):
     image = np.hstack(
         [data.brick()[:192, :192], data.grass()[:192, :192], data.gravel()[:192, :96]]
     )
@@ -29,7 +30,7 @@ def test_one_stroke_gives_a_class_a_second_look(n_strokes):
     for left in range(20, 20 + 32 * n_strokes, 32):
         mask[20:-20, left : left + 4], mask[20:-20, left + 200 : left + 204] = 0, 1
     mask[20:-20, 430:434] = 0
-    [labels] = Segmenter().fit([image], [mask]).predict([image])
+    [labels] = Segmenter(evidence=evidence).fit([image], [mask]).predict([image])
     assert np.mean(labels[:, 392:] == 0) > 0.8 and np.mean(labels[:, 200:376] == 1) > 0.8
 
 

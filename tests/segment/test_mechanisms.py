@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn._hmt.channels import fit_class_channels
 from hmtseg_sklearn._segment import blends, fit
-from hmtseg_sklearn._segment.data.schedule import DENSE, SPARSE, is_dense, schedule_for
+from hmtseg_sklearn._segment.data.schedule import DENSE, SPARSE, schedule_for
+from hmtseg_sklearn._segment.data.training import TrainingSet
 from hmtseg_sklearn._segment.data.variation import safe_variation
 from hmtseg_sklearn._segment.data.windows import Window, label_density
 from hmtseg_sklearn._segment.evidence.base import Costs
@@ -23,11 +24,13 @@ def window(codes, source=0):
     return Window(codes[..., None], codes, np.bincount(codes[codes >= 0]), source, False)
 
 
-def training_of(n_images, density=0.0):
-    windows = [window(np.array([[0, 1]]), source) for source in range(n_images)]
-    return SimpleNamespace(
-        plan=make_plan(Segmenter(), ["a", "b"]), windows=windows, is_dense=is_dense(density)
-    )
+STROKES, MASK = np.array([[0, -1, -1, -1, 1]]), np.array([[0, 1]])
+
+
+def training_of(n_images, density=0.0, codes=STROKES):
+    windows = [window(codes, source) for source in range(n_images)]
+    given = {"plan": make_plan(Segmenter(), ["a", "b"]), "windows": windows, "density": density}
+    return TrainingSet(**dict.fromkeys(TrainingSet._fields) | given)
 
 
 @pytest.mark.parametrize(
@@ -42,9 +45,11 @@ def test_a_blend_is_taken_only_if_it_earns_its_price(n_images, gain, is_taken):
     assert chosen == (blends.TEXTURES if is_taken else blends.PIXELS)
 
 
-@pytest.mark.parametrize(("density", "scale"), [(0, 3), (1, 1)])
-def test_the_coarse_scale_is_validated_only_on_dense_labels(density, scale):
-    chosen = blends.choose_blend(training_of(1, density), lambda x: abs(x.coarse_scale - 1))
+@pytest.mark.parametrize(
+    ("density", "codes", "scale"), [(0, STROKES, 3), (1, STROKES, 1), (0, MASK, 1), (1, MASK, 1)]
+)
+def test_the_coarse_scale_is_validated_only_on_labels_that_show_edges(density, codes, scale):
+    chosen = blends.choose_blend(training_of(1, density, codes), lambda x: abs(x.coarse_scale - 1))
     assert chosen.coarse_scale == scale
 
 
@@ -69,9 +74,10 @@ def test_strokes_are_grown_by_the_folds_that_learned_from_them():
 
 
 def test_only_dense_labels_teach_wide_context():
-    assert schedule_for(0) == SPARSE and schedule_for(1) == pytest.approx(DENSE)
+    assert schedule_for(0) == SPARSE and schedule_for(1).crops == DENSE.crops
+    assert schedule_for(1)[1:] == pytest.approx(DENSE[1:])
     few, many = schedule_for(0.4), schedule_for(0.6)
-    assert (few.n_levels, many.n_levels) == (5, 6)
+    assert (few.crops.n_levels, many.crops.n_levels) == (5, 6)
     assert SPARSE.noise > few.noise > many.noise > DENSE.noise
 
 
@@ -88,8 +94,9 @@ def test_noise_follows_the_differences_between_images_less_as_they_grow_many():
 
 
 def test_a_grown_pixel_follows_its_own_value_or_is_dropped():
-    grown, second = np.array([[0, 0, 0, -1]]), np.array([[0.45, 0.55, 0.9, 0.9]], "f4")
-    assert_array_equal(checked_by_value(grown, np.array([1 - second, second])), [[0, -1, 1, -1]])
+    grown, second = np.array([[0, 0, 0, 0, -1]]), np.array([[0.1, 0.45, 0.55, 0.9, 0.9]], "f4")
+    checked = checked_by_value(grown, np.array([1 - second, second]))
+    assert_array_equal(checked, [[0, -1, -1, 1, -1]])
 
 
 def test_classes_get_equally_many_crops():
@@ -97,6 +104,16 @@ def test_classes_get_equally_many_crops():
     anchors = crops.choose_anchors([window(codes)], 400, rng)
     assert np.bincount(anchors.classes).tolist() == [200, 200]
     assert_array_equal(codes[*anchors.places.T], anchors.classes)
+
+
+def test_a_stroke_gets_crops_by_the_root_of_its_size_and_a_dense_mask_by_area():
+    strokes, rng = np.full((60, 100), -1), np.random.default_rng(0)
+    strokes[10, :81], strokes[50, :9] = 0, 0
+    dense = np.where(strokes < 0, 1, strokes)
+    for codes, share in [(strokes, 3 / (9 + 3)), (dense, 9 / (81 + 9))]:
+        anchors = crops.choose_anchors([window(codes)], 800, rng)
+        rows = anchors.places[anchors.classes == 0, 0]
+        assert np.mean(rows == 50) == pytest.approx(share, abs=0.01)
 
 
 def test_pasted_and_tiled_crops_keep_each_label_on_its_own_pixels(monkeypatch):

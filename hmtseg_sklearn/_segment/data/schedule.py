@@ -2,23 +2,25 @@
 
 from typing import NamedTuple
 
-import numpy as np
 
-
-class Schedule(NamedTuple):
+class Crops(NamedTuple):
     n_levels: int  # of the feature pyramid; only many labels can teach what wide context means
     side: int  # of a crop, which must hold that context
     n_crops: int
     n_samples: int  # labelled pixels, of all the crops
-    n_steps: int  # of the second perceptron; the first takes half as many
+
+
+class Schedule(NamedTuple):
+    crops: Crops
+    n_steps: float  # of the second perceptron; the first takes half as many
     noise: float  # on the features
     hidden_share: float  # of samples whose coarse levels are hidden, or they would be memorised
     pasted_share: float  # of crops that get an edge
     share_power: float  # a batch has the classes in proportion to this power of their labels
 
 
-SPARSE = Schedule(5, 80, 896, 64_000, 2100, 0.3, 0.7, 0.4, 0.0)
-DENSE = Schedule(6, 128, 512, 96_000, 5000, 0.15, 0.6, 0.0, 0.5)
+SPARSE = Schedule(Crops(5, 80, 896, 64_000), 2100, 0.3, 0.7, 0.4, 0.0)
+DENSE = Schedule(Crops(6, 128, 512, 96_000), 5000, 0.15, 0.6, 0.0, 0.5)
 
 
 def is_dense(density: float) -> bool:
@@ -27,5 +29,7 @@ def is_dense(density: float) -> bool:
 
 def schedule_for(density: float) -> Schedule:
     """The nearer of the two gives the crops, and the rest lies between them."""
-    n_steps, *rest = np.add(SPARSE, density * np.subtract(DENSE, SPARSE))[4:].tolist()
-    return Schedule(*(DENSE if is_dense(density) else SPARSE)[:4], int(n_steps), *rest)
+    between = (
+        low + density * (high - low) for low, high in zip(SPARSE[1:], DENSE[1:], strict=True)
+    )
+    return Schedule((DENSE if is_dense(density) else SPARSE).crops, *between)

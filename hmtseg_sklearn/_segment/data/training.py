@@ -42,8 +42,9 @@ class TrainingSet(NamedTuple):
         return schedule_for(self.density)
 
     @property
-    def is_dense(self) -> bool:
-        return is_dense(self.density)
+    def shows_edges(self) -> bool:
+        """Strokes keep clear of the boundaries between classes, and patches have none."""
+        return is_dense(self.density) or not any(x.sparse or x.patch for x in self.windows)
 
     @property
     def is_grown(self) -> bool:

@@ -151,7 +151,7 @@ def cut_strip(
     rng: np.random.Generator,
 ) -> Strip:
     """The crops around ``own`` anchors. Where ``paste`` is true, ``others`` lie across an edge."""
-    n_crops, side = len(paste), training.schedule.side
+    n_crops, side = len(paste), training.schedule.crops.side
     centres = side // 2 + rng.integers(-8, 8, (n_crops, 2))  # so that no place on the grid is usual
     angles = rng.uniform(0, 2 * np.pi, n_crops)
     normals = np.stack([np.sin(angles), np.cos(angles)], axis=1)
@@ -180,7 +180,7 @@ def cut_strip(
 
 def tiled_strip(training: TrainingSet, anchors: Anchors, rng: np.random.Generator) -> Strip:
     """Crops that repeat a small square around each anchor."""
-    corners = np.column_stack([anchors.windows, anchors.places - training.schedule.side // 2])
+    corners = np.column_stack([anchors.windows, anchors.places - training.schedule.crops.side // 2])
     planes, codes = _cut(training, corners, TILE)
     if training.variation:
         training.variation.apply(planes[: training.layout.n_components], rng)
@@ -196,7 +196,8 @@ def _cut(
 
     With ``tile``, only a core of that side is cut, and mirrored to fill the crop.
     """
-    windows, side = [training.windows[index] for index in corners[:, 0]], training.schedule.side
+    windows = [training.windows[index] for index in corners[:, 0]]
+    side = training.schedule.crops.side
     codes = np.full((side, len(corners), side), UNLABELLED, windows[0].codes.dtype)
     pixels, depth_features, rim = [], [], (side - tile) // 2 if tile else RIM
     for index, (window, corner) in enumerate(zip(windows, corners[:, 1:], strict=True)):

@@ -61,7 +61,7 @@ def fit_networks(
     """A network without each of ``folds``; None holds nothing back. They share their crops."""
     plan, schedule = training.plan, training.schedule
     effort = 1 if folds == [None] else FOLD_EFFORT
-    n_crops = int(effort * schedule.n_crops)
+    n_crops = int(effort * schedule.crops.n_crops)
     cutters = plan_strips(_projected(training), n_crops, schedule.pasted_share, rng)
     strips = _describe(training, cutters, rng)
     plain = _join([strip.table for strip in strips])
@@ -100,7 +100,7 @@ def continue_training(
     """
     tables = [last.table._replace(weights=last.table.weights * kept)]
     if added.windows:
-        n_crops = int(np.clip(shares.mean() * added.schedule.n_crops, STRIP, 4 * STRIP))
+        n_crops = int(np.clip(shares.mean() * added.schedule.crops.n_crops, STRIP, 4 * STRIP))
         strips = _describe(added, edged_strips(added, n_crops, 0, rng), rng)
         new = _with_context(added, last.evidence, strips)
         n_old, n_new = (np.bincount(x.classes, x.weights, len(shares)) for x in (tables[0], new))
@@ -149,8 +149,8 @@ def _describe(
 ) -> list[_Described]:
     windows, n_own = training.windows, training.layout.n_components
     rngs = rng.spawn(len(cutters))
-    n_classes, schedule = training.plan.n_classes, training.schedule
-    limits = np.full(n_classes, schedule.n_samples * STRIP / schedule.n_crops / n_classes)
+    n_classes, crops = training.plan.n_classes, training.schedule.crops
+    limits = np.full(n_classes, crops.n_samples * STRIP / crops.n_crops / n_classes)
 
     def describe(index: int) -> _Described:
         strip = cutters[index](rngs[index])
