@@ -64,11 +64,11 @@ def _tiled(array: np.ndarray, side: int) -> np.ndarray:
     return array.take(rows, axis=0).take(columns, axis=1)
 
 
-def _peer_task(settings: Settings, kind: str) -> Task:
+def peer_task(settings: Settings, kind: str) -> Task:
     """Five 256×256 patches with a 2048×2048 image; colour masks; or scribbles on 512×512."""
     if kind == "a volume":
         return foam(settings.side(256))
-    if kind.startswith("strokes/"):
+    if "/" in kind:
         [task] = load_tasks(settings.data / "field", (kind,))
         return task._replace(
             X_test=[_tiled(task.X_test[0], settings.side(2048))],
@@ -104,7 +104,7 @@ def _segment(
 
 def _against_forest(settings: Settings, kind: str, timed: str, targets: list[str]) -> Iterator[Row]:
     """``targets`` are stages, or sums of stages."""
-    make_task = partial(_peer_task, settings, kind)
+    make_task = partial(peer_task, settings, kind)
     ours, forest = (isolated(_segment, name, make_task, timed) for name in MODELS)
     for stages in targets:
         seconds = [sum(side[f"{s} s"] for s in stages.split(" + ")) for side in (ours, forest)]
@@ -154,7 +154,7 @@ def volumes(settings: Settings) -> Iterator[Row]:
 def adapting(settings: Settings) -> Iterator[Row]:
     """The segmenter with and without `adapt`."""
     for kind in ("patches", *["strokes/city-a"] * bool(settings.data)):
-        task, row = _peer_task(settings, kind), {"from": kind}
+        task, row = peer_task(settings, kind), {"from": kind}
         for adapt in (True, False):
             model = BoundaryRefinementSegmenter(adapt=adapt)
             row[f"fit s, {adapt}"], _ = warm_median(partial(model.fit, task.X_train, task.y_train))
