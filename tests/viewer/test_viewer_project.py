@@ -161,7 +161,7 @@ def test_traces_give_lines_and_cells_and_are_kept_apart_from_the_strokes(user, t
     user.panel.contours.output.activated.emit(1)
     user.wait()
     cells = measure.find_objects(extractor.set_params(output="regions").transform([pixels])[0])
-    assert np.array_equal(user.layer("cells"), cells.numbers) and cells.numbers.max() > 1
+    assert np.array_equal(user.layer("cells"), cells.numbers) and cells.numbers.max() == 9
     assert not user.viewer.layers["lines"].visible
     user.click("Export the table", tmp_path)
     assert pd.read_csv(tmp_path / "grid_cells.csv")["area"].sum() == 4 * walls.size
