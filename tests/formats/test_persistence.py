@@ -15,15 +15,17 @@ from numpy.testing import assert_allclose
 
 import hmtseg_sklearn
 from hmtseg_sklearn import _persistence
+from hmtseg_sklearn._features import pretrained
 from hmtseg_sklearn._formats.format_2.model import N_GLANCED
-from hmtseg_sklearn._formats.records import RECORDS
 from hmtseg_sklearn._grid import inpainting, missing, planes
 from hmtseg_sklearn._hmt import tree
 from hmtseg_sklearn._segment import spacing
 from hmtseg_sklearn._segment.adapt import cells, exposure, novelty
 from hmtseg_sklearn._segment.decode import smoothing
 from hmtseg_sklearn._segment.tiling import tiles_for
+from hmtseg_sklearn._unlabelled.format import RECORDS
 from hmtseg_sklearn._validation import value_range
+from tests.painted import SmallNetwork
 from tests.saved_models.scenes import results
 
 FOLDER = Path(__file__).parents[1] / "saved_models"
@@ -33,7 +35,9 @@ STORED = {
     for name, case in joblib.load(path).items()
 }
 WIDE = joblib.load(FOLDER / "format-1-wide.joblib") | {
-    f"2, {name}": case for name, case in joblib.load(FOLDER / "format-2-wide.joblib").items()
+    f"{number}, {name}": case
+    for number in range(2, _persistence.FORMAT_VERSION + 1)
+    for name, case in joblib.load(FOLDER / f"format-{number}-wide.joblib").items()
 }
 
 
@@ -41,7 +45,7 @@ def differences(found, expected):
     """The results that differ by more than another processor's rounding could explain."""
     wrong = [key for key in ("grid", "choices", "legend") if found[key] != expected[key]]
     wrong += ["labels"] * bool(np.mean(found["labels"] == expected["labels"]) < 0.9995)
-    for key in expected.keys() & {"probabilities", "boundary", "novelty"}:
+    for key in expected.keys() & {"probabilities", "boundary", "novelty", "swayed"}:
         close = np.isclose(found[key], expected[key], rtol=0, atol=2e-3, equal_nan=True)
         wrong += [key] * bool(close.mean() < 0.995)
     return wrong
@@ -99,6 +103,22 @@ ALTERED = [
     ("novelty", "leniency", 0.7, "2, softer"),
     ("depth", "pixel_weight", 0.5, "2, volume"),
     ("depth", "pixel_reach", 4.0, "2, volume"),
+    ("network", "context_floor", 0.05, "3, strokes"),
+    ("network", "cap", 2.0, "3, strokes"),
+    ("edge prior", "n_guides", 2, "3, strokes"),
+    ("edge prior", "floor", 0.025, "3, strokes"),
+    ("edge prior", "own_weight", 0.33, "3, strokes"),
+    ("boundary decoder", "temperature", 3.0, "3, strokes"),
+    ("potts", "blur_onset", 0.0, "3, blend"),
+    ("known labels", "pull", 2.0, "3, blend"),
+    ("known labels", "fade", 0.2, "3, blend"),
+    ("classifier", "cap", 1.0, "3, own features"),
+    ("compression", "origin", np.zeros(1) - 0.01, "3, radar"),
+    ("judge", "n_softenings", 0, "3, sharper"),
+    ("class exposure", "prior", 0.1, "3, brighter and noisier"),
+    ("class novelty", "slope", 3.5, "3, strokes"),
+    ("class novelty", "leniency", 0.6, "3, softer"),
+    ("depth", "pixel_weight", 0.5, "3, volume"),
 ]
 
 
@@ -130,6 +150,11 @@ def test_a_migrated_model_can_be_saved_again(name):
 def test_the_format_lists_every_field():
     for cls, fields in RECORDS.values():
         assert fields.split() == list(inspect.signature(cls).parameters)
+
+
+def test_every_kind_of_record_is_in_a_stored_model():
+    states = [case[0].__getstate__() for case in (STORED | WIDE).values()]
+    assert {x.get("kind") for state in states for x in records_in(state)} >= RECORDS.keys()
 
 
 def test_format_1_ignored_decoding_settings_that_were_set_after_fit(monkeypatch):
@@ -173,7 +198,8 @@ def test_the_cuts_between_tiles_stay_where_they_are():
 
 
 @pytest.mark.parametrize("name", STORED)
-def test_stored_models_give_their_stored_results(name):
+def test_stored_models_give_their_stored_results(name, monkeypatch):
+    monkeypatch.setattr(pretrained, "load_network", lambda *_: SmallNetwork())
     model, image, results = STORED[name]
     assert model.get_params().keys() >= type(model)().get_params().keys()
     for method, expected in results.items():

@@ -78,8 +78,8 @@ def test_without_a_warm_start_that_it_knows_it_predicts_the_same_and_fits_afresh
     assert set(vars(again)) == set(vars(pickle.loads(pickle.dumps(fitted))))
 
 
-@pytest.mark.parametrize("number", [1, 2])
-def test_a_model_of_an_earlier_format_can_be_stored(number):
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_a_model_of_every_format_can_be_stored(number):
     stored = joblib.load(
         Path(__file__).parents[1] / "saved_models" / f"format-{number}-wide.joblib"
     )

@@ -21,6 +21,7 @@ from hmtseg_sklearn.napari._core.picture import Key, Picture
 from hmtseg_sklearn.napari._core.project import Project
 from hmtseg_sklearn.napari._core.results import segment
 from tests.painted import SHAPE, scene, strokes
+from tests.textures import halves
 
 WHOLE = boxes.whole(SHAPE)
 
@@ -34,7 +35,7 @@ def set_pictures(project, pictures):
     project.set_pictures([project.settings.reading.applied_to(x) for x in pictures])
 
 
-def write(folder, backups):
+def write(folder, backups, scene=scene):
     """Its model has been updated since its full fit, so no fit from scratch would give it."""
     folder.mkdir(parents=True, exist_ok=True)
     Image.fromarray(scene()).save(folder / "a.png")
@@ -80,7 +81,8 @@ def results(project):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
-    io.write_arrays(folder / "results.npz", results(write(folder, Path(mkdtemp()))))
+    project = write(folder, Path(mkdtemp()), lambda seed=0: halves(SHAPE, seed)[0])
+    io.write_arrays(folder / "results.npz", results(project))
     # The warm start is most of the file, and no later release reads it.
     with io.open_arrays(path := folder / "project.hmtseg") as arrays:
         kept = {name: arrays[name] for name in arrays if not name.startswith("warm")}

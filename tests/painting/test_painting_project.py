@@ -79,6 +79,21 @@ def test_a_colleague_gets_the_same_labels_and_tables_and_goes_on_alike(original,
     assert_same(results(original), before)
 
 
+def test_a_stored_project_gives_its_stored_results_and_can_be_painted_on(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "saved_models/project-2", tmp_path / "p")
+    project = reopened(folder / "project.hmtseg", tmp_path / "backups")
+    found, expected = results(project), np.load(folder / "results.npz")
+    assert found.keys() >= expected.keys() and not project.unsaved
+    for name, stored in expected.items():
+        if "maps" in name:  # another processor may round a tie the other way
+            assert np.mean(found[name] == stored) >= 0.9995, name
+        elif stored.dtype.kind == "U":
+            np.testing.assert_array_equal(found[name], stored, name)
+        else:
+            np.testing.assert_allclose(found[name], stored, 0.005, 0.005, err_msg=name)
+    assert (results(go_on(project))["a maps: labels"][20:23, 100:115] == 2).all()
+
+
 def test_the_tables_are_those_of_measure_for_the_projects_own_model(project):
     found, key = results(project), project.keys[0]
     image = io.read_image(key.path, pixel_size=5e-7)

@@ -36,13 +36,17 @@ def with_holes(image):
 def results(model, image):
     """All that a segmenter, or a pipeline that ends in one, says of an image."""
     segmenter = model[-1] if hasattr(model, "steps") else model
-    [scales] = segmenter.predict_scales([image])
+    [labels], [scales] = model.predict([image]), segmenter.predict_scales([image])
     novelty = model.segment([image])[0].novelty if hasattr(model, "segment") else np.zeros((1, 1))
+    known = np.full(labels.shape, segmenter.missing_label_, labels.dtype)
+    known[..., 20:24, 5:40] = segmenter.classes_[0]
+    [swayed] = segmenter.predict_proba([image], known=[known])
     return {
+        "swayed": swayed[..., :64:3, :64:3, :].astype(np.float16),
         "novelty": novelty[..., ::3, ::3].astype(np.float16),
-        "labels": model.predict([image])[0],
+        "labels": labels,
         "probabilities": model.predict_proba([image])[0][..., ::3, ::3, :].astype(np.float16),
-        "boundary": scales[1].boundary.astype(np.float16),
+        "boundary": scales[min(1, max(scales))].boundary.astype(np.float16),
         "grid": (segmenter.halo_, segmenter.block_size_),
         "choices": (segmenter.evidence_, segmenter.smoothness_),
         "legend": getattr(segmenter, "legend_", None),

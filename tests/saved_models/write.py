@@ -5,15 +5,19 @@ never written again: every later release must open them.
 """
 
 from pathlib import Path
+from unittest.mock import patch
 
 import joblib
 import numpy as np
 
 import hmtseg_sklearn as hmt
+from hmtseg_sklearn._features import pretrained
 from hmtseg_sklearn._persistence import FORMAT_VERSION
-from tests.textures import PATCHES, halves, scribble, stripes
+from tests.painted import SmallNetwork
+from tests.textures import PATCHES, halves, mesh, scribble, stripes
 
 
+@patch.object(pretrained, "load_network", lambda *_: SmallNetwork())
 def main():
     image, truth = halves((41, 67))
     colour = np.dstack([image, np.roll(image, 1, axis=0), image // 2])
@@ -23,6 +27,13 @@ def main():
     )
     complex_model = hmt.HMTTextureModel(2, wavelet="dtcwt", emission="gaussian")
     labelling = ["predict", "predict_proba"]
+    with_network = segmenter(features=hmt.PretrainedFeatures(), evidence={"classifier": 1})
+    cells, walls = mesh(3, seed=0, shape=(72, 96))
+    seam = np.ones((128, 128))
+    seam[36:40, :48] = 0.5  # rare, but in every good image
+    good = [seam * stripes(0, (128, 128), seed) for seed in range(5)]
+    stained = seam[:64, :80] * stripes(0, (64, 80), seed=5)
+    stained[:20, :20] /= 2
     cases = {
         "patches": (segmenter().fit(PATCHES, ["a", "b"]), image, labelling),
         "scribbles": (
@@ -42,11 +53,18 @@ def main():
             truth * 200.0 + image / 16,
             ["transform"],
         ),
+        "lines": (
+            hmt.GHMTContourExtractor().fit([cells], [walls]),
+            cells,
+            ["transform", "predict"],
+        ),
+        "pyramid features": (hmt.PyramidFeatures().fit([image]), image[:17, :21], ["transform"]),
+        "pretrained": (with_network.fit([image], [scribble(truth)]), image, labelling),
         "clusters": (hmt.TextureClusterer(2).fit([halves((64, 96))[0]]), image, ["predict"]),
         "defects": (
-            hmt.TextureAnomalyDetector().fit([stripes(0, (96, 96))]),
-            image,
-            ["decision_function", "predict"],
+            hmt.TextureAnomalyDetector().fit(good),
+            stained,
+            ["decision_function", "predict", "score_images"],
         ),
     }
     stored = {

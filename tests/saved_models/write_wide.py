@@ -13,9 +13,10 @@ from PIL import Image
 from sklearn.pipeline import make_pipeline
 
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
-from hmtseg_sklearn import DTCWTTransformer, HMTTextureModel
+from hmtseg_sklearn import DTCWTTransformer, HMTTextureModel, PyramidFeatures
 from hmtseg_sklearn._cli import main as hmtseg
 from hmtseg_sklearn._persistence import FORMAT_VERSION
+from hmtseg_sklearn.datasets import make_scribbles
 from tests.changes import blur, changed, noise
 from tests.saved_models.scenes import LOOKS, look, results, scene, with_holes
 
@@ -50,7 +51,31 @@ def main():
     weights = {"b": 3.0, "d": 0.5}
     pipeline = make_pipeline(DTCWTTransformer(output="pyramid"), plain(HMTTextureModel(2)))
     smooth = [changed(x, blur(0.4)) for x in grey[:3]]
+    strokes = make_scribbles(truth, random_state=0)
+    speckle = np.random.default_rng(0).gamma(3, 1 / 3, truth.shape)
+    radar = 10 ** (colour[:, :, 0] / 40 - 5) * speckle
+    mixed = np.random.default_rng(0).normal(size=(3, 20))
+    many_bands = [(x @ mixed + np.roll(x, 1, axis=0) @ mixed[:, ::-1]) for x in (colour, small)]
     cases = {
+        "strokes": (
+            Segmenter(few, evidence={"pixels": 1}, tile_size=200).fit([colour], [strokes]),
+            with_holes(wide),
+        ),
+        "blend": (
+            plain(few, evidence={"hmt": 1, "pixels": 0.5}, smoothness=0.4).fit([colour], [strokes]),
+            small,
+        ),
+        "own features": (
+            plain(few, features=PyramidFeatures(), evidence={"pixels": 1, "classifier": 1}).fit(
+                [colour], [strokes]
+            ),
+            with_holes(small),
+        ),
+        "radar": (plain(few).fit([radar], [strokes]), radar[:101, :119]),
+        "many bands": (
+            plain(HMTTextureModel(1)).fit(many_bands[:1], [strokes]),
+            many_bands[1][:40, :50].astype(np.float32),
+        ),
         "tiles and holes": (
             plain(tile_size=200, class_weight=weights).fit(grey, list("abcde")),
             with_holes(wide[:, :, 0]),
@@ -72,7 +97,7 @@ def main():
         "published": (Segmenter.as_published().fit(patches, classes), with_holes(small)),
         "command": (from_the_command(colour, truth), small),
         "brighter and noisier": (
-            Segmenter(HMTTextureModel(1)).fit(patches[:3], classes[:3]),
+            Segmenter(HMTTextureModel(1), adapt=True).fit(patches[:3], classes[:3]),
             changed(1.1 * wide[:, :300], noise(9)),
         ),
         "softer": (Segmenter(few).fit(grey[:3], classes[:3]), changed(wide[:, :300, 0], blur(0.6))),
