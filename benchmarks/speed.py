@@ -221,7 +221,8 @@ def _time_stages(side: int) -> dict[str, float]:
     jobs = {
         "fit on a dense mask": partial(BoundaryRefinementSegmenter().fit, X, y),
         "predict": partial(segmenter.predict, X),
-        "contours": partial(GHMTContourExtractor().fit_transform, X),
+        # Left to choose, it may take a finer scale in one of the two images.
+        "contours": partial(GHMTContourExtractor(2, kind="all").fit_transform, X),
     }
     return {name: warm_median(job)[0] for name, job in jobs.items()}
 

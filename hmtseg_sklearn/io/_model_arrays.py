@@ -56,7 +56,7 @@ def model_to_arrays(model: Any, *, warm: bool = True) -> dict[str, np.ndarray]:
         Pretrained features go in by name. A transformer or classifier from another package is
         refused, since only a pickle can hold it.
     warm : bool, default=True
-        Add what ``warm_start=True`` has kept, if that is under 1 GiB. It is some tens of MB, and
+        Add what ``warm_start=True`` has kept, if that is under 1 GiB. It is up to tens of MB, and
         holds the pixels of the training images.
 
     Returns
