@@ -12,6 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import entropy
 
 from ..._compute.threads import lazy
 from ..._grid.planes import Channels, ToneCurve
@@ -86,7 +87,7 @@ def describe(
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    mixtures: tuple[Parameters, ...]  # of each class, and of the training images as they are
+    mixtures: tuple[Parameters, ...]  # of each class, of any odd training image, and of all of them
     typical: np.ndarray  # the mean log-likelihood of the training squares that each suits best
     spread: float  # of the first plane
     floor: float  # added to a contrast before its log is taken
@@ -99,7 +100,9 @@ class Exposure:
     prior: float = 0.012  # nats a square for each of `scales` that a curve departs from no change
     scales: tuple[float, ...] = (0.5, 0.15, 0.07)  # of the offset in steps, log gain and log gamma
     threshold: float = 0.03  # nats a square that a curve must gain; at twice this it counts in full
-    slack: float = 0.35  # nats a square; among many classes, a changed square passes for another's
+    # Nats a square, for each bit of entropy in the image's classes. Among many classes, a changed
+    # square passes for another's.
+    slack: float = 0.35
     few_squares: int = 128  # with this many, the prior and the threshold count twice
     overhangs: tuple[float, float] = (0.15, 0.5)  # of a curve's ends, over the image's range
 
@@ -145,8 +148,10 @@ class Exposure:
         # A curve can gain no more than the image lacks of being typical of its classes. One that
         # is crowded with a class is more than typical, and would otherwise pass for another class.
         [as_it_is] = likelihoods(np.zeros((1, 3)))
-        usual = (self.typical - self.typical[-1])[as_it_is.argmax(axis=0)]
-        lack = float(np.mean(usual - np.log(as_it_is.max(axis=0)))) + self.slack
+        owners = as_it_is.argmax(axis=0)
+        usual = (self.typical - self.typical[-1])[owners]
+        slack = self.slack * max(entropy(np.bincount(owners), base=2), 1)
+        lack = float(np.mean(usual - np.log(as_it_is.max(axis=0)))) + slack
         if lack <= caution * self.threshold:
             return None
         best, fit = self._search(judge, pivot)

@@ -52,12 +52,7 @@ def fit_adaptation(
     if plan.evidence == "raw" and not plan.adapt:
         return Adaptation()
     if plan.adapt:
-        regions = class_regions(training.labelled, plan.n_classes)
-        exposure = (
-            last.exposure
-            if last
-            else fit_exposure(training.labelled.images, regions, training.channels, rng)
-        )
+        exposure = last.exposure if last else fit_exposure(training, rng)
     if plan.adapt and hmt_leads:  # the network relies on its varied crops
         variants = fit_variants(training, hmt, rng)
     return Adaptation(

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from itertools import product
 
 import dask.array as da
 import numpy as np
@@ -83,6 +84,34 @@ def test_another_exposure_is_found_among_many_classes_that_it_turns_into_each_ot
     with pytest.warns(ExposureWarning):
         [result] = model.segment([0.7 * image], outputs=["labels"])
     assert result.exposure_gain == pytest.approx(0.7, abs=0.08)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_dimmed_image_is_found_although_each_part_of_it_suits_some_class(seed):
+    rng, textures = np.random.default_rng(seed), []
+    for level, contrast in product((80, 110, 140), (12, 20, 32)):
+        noise = ndimage.gaussian_filter(rng.normal(size=(192, 96)), rng.uniform(1, 3))
+        textures.append(level + contrast * noise / noise.std())
+    model = Segmenter().fit([x[:48, :48] for x in textures], range(9))
+    image = np.block([[x[96:] for x in textures[k::3]] for k in range(3)])
+    with pytest.warns(ExposureWarning):
+        results = model.segment([image, 0.7 * image], outputs=["labels"])
+    assert_allclose([result.exposure_gain for result in results], [1, 0.7], atol=0.08)
+
+
+def test_a_training_image_that_differs_from_the_others_gets_no_warning():
+    def field(seed, gain):
+        rng = np.random.default_rng(seed)
+        truth = (ndimage.gaussian_filter(rng.normal(size=(192, 192)), 8) > 0).astype(int)
+        noise = ndimage.gaussian_filter(rng.normal(size=truth.shape), 1)
+        return gain * (100 + 25 * truth + np.where(truth, 60, 20) * noise), truth
+
+    images, masks = zip(*map(field, range(6), (1, 1, 1, 1, 1, 0.7)), strict=True)
+    model = Segmenter().fit(images, masks)
+    with warnings.catch_warnings(action="error"):
+        model.predict([images[-1], field(6, 0.7)[0]])
+    with pytest.warns(ExposureWarning):
+        model.predict([field(7, 1.5)[0]])
 
 
 def test_without_adapting_noise_ruins_the_labels_and_is_called_novel():
