@@ -29,6 +29,7 @@ from .._grid.maps import grid_shape
 
 f32 = np.float32
 _DETAILED = 3  # components whose derivatives are taken
+VALUE_ROWS = (0, 6, 9)  # of those components' values, among a level's features
 N_SOLID = 5  # maps that `solid_features` gives
 
 

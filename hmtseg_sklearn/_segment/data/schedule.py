@@ -7,7 +7,6 @@ class Crops(NamedTuple):
     n_levels: int  # of the feature pyramid; only many labels can teach what wide context means
     side: int  # of a crop, which must hold that context
     n_crops: int
-    n_samples: int  # labelled pixels, of all the crops
 
 
 class Schedule(NamedTuple):
@@ -15,12 +14,13 @@ class Schedule(NamedTuple):
     n_steps: float  # of the second perceptron; the first takes half as many
     noise: float  # on the features
     hidden_share: float  # of samples whose coarse levels are hidden, or they would be memorised
+    valueless_share: float  # of samples whose brightness and colour are hidden
     pasted_share: float  # of crops that get an edge
     share_power: float  # a batch has the classes in proportion to this power of their labels
 
 
-SPARSE = Schedule(Crops(5, 80, 896, 64_000), 2100, 0.3, 0.7, 0.4, 0.0)
-DENSE = Schedule(Crops(6, 128, 512, 96_000), 5000, 0.15, 0.6, 0.0, 0.5)
+SPARSE = Schedule(Crops(5, 80, 1344), 2100, 0.3, 0.7, 0.3, 0.4, 0.0)
+DENSE = Schedule(Crops(6, 128, 512), 5000, 0.15, 0.6, 0.0, 0.0, 0.5)
 
 
 def is_dense(density: float) -> bool:

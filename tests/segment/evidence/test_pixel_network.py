@@ -7,8 +7,10 @@ from scipy import ndimage
 from scipy.special import log_softmax, softmax
 
 from hmtseg_sklearn._compute.lanes import aligned
-from hmtseg_sklearn._features.pyramid import FeaturePyramid, Filters
+from hmtseg_sklearn._features.pyramid import VALUE_ROWS, FeaturePyramid, Filters
+from hmtseg_sklearn._segment.data.schedule import DENSE, SPARSE
 from hmtseg_sklearn._segment.evidence.pixels import descent
+from hmtseg_sklearn._segment.evidence.pixels.fit import feature_masks
 from hmtseg_sklearn._segment.evidence.pixels.perceptron import PyramidPerceptron, evaluate
 
 FILTERS = Filters(limit=5.0, epsilon=0.2, n_levels=6)
@@ -135,3 +137,21 @@ def test_training_gives_posteriors_under_equal_priors(n_classes):
     x = np.linspace(-0.5, 1.5 * n_classes - 1, 9)[:, None]
     bayes = softmax(-((x - 1.5 * np.arange(n_classes)) ** 2) / 2, axis=1)
     assert_allclose(softmax(np.maximum((100 + 10 * x) @ w + b, 0) @ v + c, 1), bayes, atol=0.05)
+
+
+def test_an_offset_moves_the_values_and_no_other_feature():
+    planes = np.random.default_rng(0).normal(size=(3, 48, 48)).astype(np.float32)
+    plain, lit = (FeaturePyramid(x, Filters(99, 0.1)).coarser for x in (planes, planes + 2))
+    for before, after in zip(plain, lit, strict=True):
+        expected = 2 * np.isin(np.arange(len(before)), VALUE_ROWS)
+        assert_allclose(np.abs(after - before).max(axis=(1, 2)), expected, atol=0.01)
+
+
+@pytest.mark.parametrize(("schedule", "share"), [(SPARSE, 0.3), (DENSE, 0)])
+def test_masks_hide_all_the_values_at_once_and_never_the_other_fine_features(schedule, share):
+    levels, values = np.repeat(np.arange(5), 3), np.arange(0, 15, 3)
+    masks = feature_masks(levels, values, schedule, np.random.default_rng(0))
+    assert np.mean(~masks[:, 0]) == pytest.approx(share, abs=0.01)
+    assert not masks[~masks[:, 0]][:, values].any()
+    assert masks[:, [1, 2, 4, 5]].all()
+    assert np.mean(~masks[:, -1]) == pytest.approx(schedule.hidden_share, abs=0.01)

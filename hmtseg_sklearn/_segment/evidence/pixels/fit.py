@@ -1,14 +1,15 @@
 """Training the pixel network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...._features.pyramid import FeaturePyramid
+from ...._features.pyramid import VALUE_ROWS, FeaturePyramid
 from ...._grid.maps import interpolate
 from ...._grid.planes import Channels, to_planes
+from ...data.schedule import Schedule
 from ...data.training import TrainingSet
 from ...data.windows import Window, draw_pixels
 from .crops import STRIP, Cutter, edged_strips, plan_strips
@@ -17,13 +18,14 @@ from .descent import Recipe, Samples, train
 from .network import PixelNetwork
 from .perceptron import PyramidPerceptron
 
-FOLD_EFFORT = 0.5  # a network for validation gets this share of the crops and steps
+FOLD_EFFORT = 0.25  # a network for validation gets this share of the crops and steps
 NARROW, WIDE = (16, 8), (32, 16)  # hidden units
 MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
+N_SAMPLES = 96_000  # labelled pixels, of all the crops
 N_MASKS = 64
 MORE_STEPS = 400  # after a warm start
-WARM_STRIDE = 4  # which needs only one old sample in so many, to keep what they taught
+WARM_STRIDE = 6  # which needs only one old sample in so many, to keep what they taught
 LEAST_NEW_SHARE = 0.1  # of a class's samples, that its new labels count for
 
 
@@ -63,8 +65,12 @@ def fit_networks(
     effort = 1 if folds == [None] else FOLD_EFFORT
     n_crops = int(effort * schedule.crops.n_crops)
     cutters = plan_strips(_projected(training), n_crops, schedule.pasted_share, rng)
-    strips = _describe(training, cutters, rng)
-    plain = _join([strip.table for strip in strips])
+    describe = _describer(training, cutters, rng)
+    # Pyramids are most of a fit's memory, and must wait for the first perceptron. It learns from
+    # half of them, which also shows the second what it makes of crops that it has not seen.
+    half = range(0, len(cutters), 2)
+    waiting = dict(zip(half, plan.map(describe, half, "Describing pixels"), strict=True))
+    plain = _join([strip.table for strip in waiting.values()])
     shares = np.sum([window.counts for window in training.windows], axis=0) ** schedule.share_power
     widths = NARROW if plan.n_classes <= MOST_NARROW else WIDE
     n_steps, rngs = int(effort * schedule.n_steps), rng.spawn(len(folds))
@@ -76,14 +82,17 @@ def fit_networks(
         first, _ = _train(training, table, folds[index], own, rngs[index])
         return PixelNetwork(training.filters, first, first)
 
+    def extend(index: int) -> list[Table]:
+        strip = waiting.pop(index, None) or describe(index)
+        return [_with_context(network, strip) for network in networks]
+
     def fit_second(index: int) -> NetworkFit:
         second, reached = _train(training, tables[index], folds[index], recipe, rngs[index])
-        some = tables[index].where(np.arange(0, len(plain.classes), WARM_STRIDE))
+        some = tables[index].where(np.arange(0, len(tables[index].classes), WARM_STRIDE))
         return NetworkFit(replace(networks[index], second=second), some, reached)
 
     networks = plan.map(fit_first, range(len(folds)), "Learning context")
-    tables = [_with_context(training, network, strips) for network in networks]
-    strips.clear()  # their pyramids are most of the memory that a fit takes
+    tables = list(map(_join, zip(*plan.map(extend, range(len(cutters))), strict=True)))
     return plan.map(fit_second, range(len(folds)), "Learning pixels")
 
 
@@ -101,8 +110,9 @@ def continue_training(
     tables = [last.table._replace(weights=last.table.weights * kept)]
     if added.windows:
         n_crops = int(np.clip(shares.mean() * added.schedule.crops.n_crops, STRIP, 4 * STRIP))
-        strips = _describe(added, edged_strips(added, n_crops, 0, rng), rng)
-        new = _with_context(added, last.evidence, strips)
+        cutters = edged_strips(added, n_crops, 0, rng)
+        strips = added.plan.map(_describer(added, cutters, rng), range(len(cutters)))
+        new = _join([_with_context(last.evidence, strip) for strip in strips])
         n_old, n_new = (np.bincount(x.classes, x.weights, len(shares)) for x in (tables[0], new))
         weights = np.maximum(shares, LEAST_NEW_SHARE) * n_old.clip(1) / n_new.clip(1)
         tables.append(new._replace(weights=weights[new.classes]))
@@ -144,13 +154,14 @@ def _projected(training: TrainingSet) -> TrainingSet:
     return training._replace(windows=windows, channels=unchanged)
 
 
-def _describe(
+def _describer(
     training: TrainingSet, cutters: Sequence[Cutter], rng: np.random.Generator
-) -> list[_Described]:
+) -> Callable[[int], _Described]:
+    """A function that cuts and describes the strip of an index."""
     windows, n_own = training.windows, training.layout.n_components
     rngs = rng.spawn(len(cutters))
     n_classes, crops = training.plan.n_classes, training.schedule.crops
-    limits = np.full(n_classes, crops.n_samples * STRIP / crops.n_crops / n_classes)
+    limits = np.full(n_classes, N_SAMPLES * STRIP / crops.n_crops / n_classes)
 
     def describe(index: int) -> _Described:
         strip = cutters[index](rngs[index])
@@ -166,7 +177,7 @@ def _describe(
         )
         return _Described(pyramid, (rows, columns), table)
 
-    return training.plan.map(describe, range(len(cutters)), "Describing pixels")
+    return describe
 
 
 def _look_up(windows: Sequence[Window], origins: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -189,16 +200,11 @@ def _join(tables: Sequence[Table]) -> Table:
     return Table([np.hstack(x) for x in zip(*levels, strict=True)], *map(np.concatenate, rest))
 
 
-def _with_context(
-    training: TrainingSet, network: PixelNetwork, strips: Sequence[_Described]
-) -> Table:
-    def extend(strip: _Described) -> Table:
-        levels = list(strip.table.levels)
-        for level, maps in network.context(strip.pyramid).items():
-            levels[level] = np.vstack([levels[level], interpolate(maps, *strip.pixels, 2**level)])
-        return strip.table._replace(levels=levels)
-
-    return _join(training.plan.map(extend, strips))
+def _with_context(network: PixelNetwork, strip: _Described) -> Table:
+    levels = list(strip.table.levels)
+    for level, maps in network.context(strip.pyramid).items():
+        levels[level] = np.vstack([levels[level], interpolate(maps, *strip.pixels, 2**level)])
+    return strip.table._replace(levels=levels)
 
 
 def _train(
@@ -206,20 +212,36 @@ def _train(
 ) -> tuple[PyramidPerceptron, Recipe]:
     table = table if fold is None else table.where(table.folds != fold)
     sizes = list(map(len, table.levels))
+    starts = np.cumsum([0, *sizes[:-1]])
+    values = starts[:, None] + VALUE_ROWS[: training.layout.n_components]  # [level, plane]
     # Noise would drown the differences between the levels' values, so those are features too.
-    coarse = np.arange(1, len(sizes))
-    fine = np.maximum(coarse - 2, 0)
-    contrasts = [table.levels[i][0] - table.levels[j][0] for i, j in zip(fine, coarse, strict=True)]
-    features = np.vstack([*table.levels, *contrasts]).T
-    levels = np.append(np.repeat(np.arange(len(sizes)), sizes), coarse)
-    # A mask hides all the levels from some height on, but never the two finest.
-    heights = np.full(N_MASKS, len(sizes))
-    n_hidden = round(training.schedule.hidden_share * N_MASKS)
-    heights[:n_hidden] -= 1 + np.arange(n_hidden) % (len(sizes) - 2)
+    coarse, fine = values[1:].ravel(), values[np.maximum(np.arange(1, len(sizes)) - 2, 0)].ravel()
+    features = np.vstack(table.levels)
+    features = np.vstack([features, features[fine] - features[coarse]]).T
+    levels = np.repeat(np.arange(len(sizes)), sizes)
+    masks = feature_masks(np.append(levels, levels[coarse]), values.ravel(), training.schedule, rng)
     samples = Samples(features, table.classes, table.sources, table.weights)
-    first, *rest = layers = train(samples, recipe._replace(masks=levels < heights[:, None]), rng)
-    *level_weights, differences = (x.copy() for x in np.split(first, np.cumsum(sizes)))
-    for i, j, weights in zip(fine, coarse, differences, strict=True):
-        level_weights[i][0] += weights
-        level_weights[j][0] -= weights
-    return PyramidPerceptron(tuple(level_weights), *rest), recipe._replace(start=layers)
+    first, *rest = layers = train(samples, recipe._replace(masks=masks), rng)
+    weights, differences = np.split(first.copy(), [len(levels)])
+    np.add.at(weights, fine, differences)
+    weights[coarse] -= differences
+    perceptron = PyramidPerceptron(tuple(np.split(weights, starts[1:])), *rest)
+    return perceptron, recipe._replace(start=layers)
+
+
+def feature_masks(
+    levels: np.ndarray, values: np.ndarray, schedule: Schedule, rng: np.random.Generator
+) -> np.ndarray:
+    """``(N_MASKS, n_features)``: those that a sample shows, from each feature's level.
+
+    Some masks hide all the levels from some height on, but never the two finest. Some hide the
+    ``values``, so that the network also learns the cues that outlast a change of exposure.
+    """
+    n_levels = levels.max() + 1
+    heights = np.full(N_MASKS, n_levels)
+    n_hidden = round(schedule.hidden_share * N_MASKS)
+    heights[:n_hidden] -= 1 + np.arange(n_hidden) % (n_levels - 2)
+    masks = levels < heights[:, None]
+    unlit = rng.permutation(N_MASKS)[: round(schedule.valueless_share * N_MASKS)]
+    masks[np.ix_(unlit, values)] = False
+    return masks
