@@ -50,7 +50,7 @@ LEAST_CONTRAST = 0.1  # of an edge that is followed, as a share of the images' d
 # The prior: by how much a blend must lower the log of the held-back loss, to be worth taking.
 # Strokes lie inside regions, and so flatter smoothing. Labels in several images show that images
 # vary, which the HMT tolerates less than the network does, so the second price holds for those.
-PRICES = {MOSTLY_PIXELS: (0.05, 0.05), REGIONS: (0.2, 0.4), TEXTURES: (0.2, 0.8)}
+PRICES = {MOSTLY_PIXELS: (0.05, 0.15), REGIONS: (0.2, 0.4), TEXTURES: (0.2, 0.8)}
 CLASSIFIER_PRICE = 0.05  # of any weight but the usual one
 
 

@@ -21,7 +21,7 @@ from .evidence.classifier import with_user_features
 from .evidence.fit import EvidenceFit
 from .evidence.pixels.depth import Depth
 from .evidence.pixels.fit import with_depth_features
-from .grow import Reader, can_grow, grow_strokes
+from .grow import can_grow, grow_strokes
 from .looks import fit_with_looks
 from .model import Model, Settings
 from .recall import training_recall
@@ -106,10 +106,11 @@ def _fit_grown(
         return fit(training, kinds)
     if choice.blend.hmt_leads:  # the mean of several networks beats any one, but not so of HMTs
         training, hmt = fit(training, ["hmt"])
-    read: Reader = partial(validation.taught_costs, whole=hmt)
-    for _ in range(training.plan.n_refits):
-        training, evidence = fit(grow_strokes(training, choice, read), kinds)
-        read = evidence.reader(training, kinds)
+    read = partial(validation.taught_costs, whole=hmt)
+    training, evidence = fit(grow_strokes(training, choice, read), kinds)
+    for _ in range(training.plan.n_refits - 1):
+        grown = grow_strokes(training, choice, evidence.reader(training, kinds))
+        training, evidence = fit(grown, kinds)
     return training, evidence
 
 

@@ -1,5 +1,7 @@
 """How much of each class's own labels the fitted model gets right."""
 
+from dataclasses import replace
+
 import numpy as np
 from joblib import effective_n_jobs
 
@@ -23,9 +25,9 @@ def training_recall(model: Model, training: TrainingSet) -> np.ndarray:
     images = dict(judged_as_one(window.origin) for window in windows if window.origin)
     conditions = dict.fromkeys(images, Conditions())
     if model.adaptation.alters_labels:
-        conditions.update(
-            zip(images, judge_images(model, [*images.values()], plan.n_jobs), strict=True)
-        )
+        judge = replace(model, adaptation=model.adaptation.for_labels())
+        found = judge_images(judge, [*images.values()], plan.n_jobs)
+        conditions.update(zip(images, found, strict=True))
     n_within = max(effective_n_jobs(plan.n_jobs) // len(windows), 1)
 
     def count(window: Window) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Segmenting images of any size, tile by tile, into maps of the user's labels."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -99,13 +100,14 @@ def for_each_tile(
     """Give ``write`` each result, with the index of its image, that of its slice, and its tile."""
     tile_size, n_jobs, verbose = options
     n_threads = threads_for([job.image for job in jobs], n_jobs)
+    tiles = cache(partial(tiles_for, model, tile_size=tile_size))
     parts: list[tuple[int, range, Tile]] = []
     for index, job in enumerate(jobs):
         # Each slab computes some of its neighbours' slices again, so none is very thin.
         wanted = job.wanted
         size = min(max(-(-len(wanted) // n_threads), LEAST_SLAB), MOST_SLAB) if job.depth else 1
         slabs = [wanted[part] for part in split(len(wanted), size, 1)]
-        parts += product([index], slabs, tiles_for(model, job.image.shape[-3:], tile_size))
+        parts += product([index], slabs, tiles(job.image.shape[-3:]))
     n_within = max(n_threads // len(parts), 1)  # threads that the tiles leave idle
 
     def run(part: tuple[int, range, Tile]) -> None:

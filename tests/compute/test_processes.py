@@ -80,7 +80,7 @@ def test_the_kernels_on_a_processor_with_narrow_vectors(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     tests = Path(__file__).parents[1]
     files = [tests / "hmt/test_quadtree.py", tests / "segment/decode/test_refinement.py"]
-    command = [sys.executable, "-m", "pytest", "-q", "-k", "emissions or squares or trws", *files]
+    command = [sys.executable, "-m", "pytest", "-n0", "-k", "emissions or squares or trws", *files]
     subprocess.run(command, env=environment, check=True)
 
 

@@ -60,6 +60,10 @@ class Adaptation(NamedTuple):
     def alters_labels(self) -> bool:
         return self.corrects_exposure or self.variants is not None
 
+    def for_labels(self) -> "Adaptation":
+        """Without the estimate of an exposure that would only be reported."""
+        return self if self.corrects_exposure else self._replace(exposure=None)
+
     def with_setting(self, adapt: bool | None) -> "Adaptation":
         """None is ``"auto"``."""
         if adapt is False:

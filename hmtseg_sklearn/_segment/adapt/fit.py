@@ -51,8 +51,12 @@ def fit_adaptation(
     # The paper's method has no notion of novelty, and its probabilities stay those of equation 17.
     if plan.evidence == "raw" and not plan.adapt:
         return Adaptation()
-    if plan.adapt:
-        exposure = last.exposure if last else fit_exposure(training, rng)
+    if plan.adapt and last:
+        exposure = last.exposure
+    elif plan.adapt:
+        regions = class_regions(training.labelled, plan.n_classes)
+        painted = [window.image for window in training.windows if not window.patch]
+        exposure = fit_exposure(training.labelled.images, regions, training.channels, rng, painted)
     if plan.adapt and hmt_leads:  # the network relies on its varied crops
         variants = fit_variants(training, hmt, rng)
     return Adaptation(

@@ -11,7 +11,6 @@ from ..._hmt.em import Parameters
 from ..._hmt.likelihood import make_bank
 from ..._hmt.mixture import fit_mixture, pixel_log_likelihoods
 from ..._hmt.samples import Region
-from ..data.training import TrainingSet, class_regions
 from .cells import cell_corners, read_cells
 from .exposure import SIDE, Exposure, Summary, describe, summarise
 
@@ -20,7 +19,7 @@ N_STATES = 6
 PURITY_POWER = 8  # a square is drawn in proportion to this power of the share that its class fills
 # An image may hold any mix of the classes, so its mean may belong at any of these quantiles.
 BRIGHTNESSES = (0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97)
-MOST_JUDGED = 12  # of the training windows
+MOST_JUDGED = 12  # of the painted images
 
 
 class _Drawn(NamedTuple):
@@ -34,12 +33,20 @@ class _Fitted(NamedTuple):
     size: float
 
 
-def fit_exposure(training: TrainingSet, rng: np.random.Generator) -> Exposure | None:
-    """None if the images are flat, or have too few squares that are clear of holes."""
-    channels = training.channels
-    regions = class_regions(training.labelled, training.plan.n_classes)
-    drawn = [_purest_squares(own, rng) for own in regions]
-    drawn.append(_any_squares(training.labelled.images, 3 * N_SQUARES, rng))
+def fit_exposure(
+    images: Sequence[np.ndarray],
+    class_regions: Sequence[Sequence[Region]],
+    channels: Channels,
+    rng: np.random.Generator,
+    painted: Sequence[np.ndarray] = (),
+) -> Exposure | None:
+    """None if the images are flat, or have too few squares that are clear of holes.
+
+    The labels have taught the exposure of the ``painted`` images. One that would still be taken to
+    differ gets a mixture of its own.
+    """
+    drawn = [_purest_squares(regions, rng) for regions in class_regions]
+    drawn.append(_any_squares(images, 3 * N_SQUARES, rng))
     if not (found := _summaries(drawn, channels)):
         return None
     means, deviations, contrasts = map(np.concatenate, zip(*(x for x, _ in found), strict=True))
@@ -59,19 +66,15 @@ def fit_exposure(training: TrainingSet, rng: np.random.Generator) -> Exposure | 
         return Exposure(mixtures, _typical(fitted), spread, floor, brightnesses, step)
 
     fitted = [fit(*each) for each in found]
-    # The labels have taught an odd image's exposure, so it must not count as a change.
-    odd = [_any_squares([x], N_SQUARES, rng) for x in _odd_images(training, exposure(fitted))]
-    return exposure([*fitted[:-1], *(fit(*x) for x in _summaries(odd, channels)), fitted[-1]])
+    first = exposure(fitted)
+    odd = [x for x in painted[:MOST_JUDGED] if _differs(x, first, channels)]
+    own = _summaries([_any_squares([x], N_SQUARES, rng) for x in odd], channels)
+    return exposure([*fitted[:-1], *(fit(*x) for x in own), fitted[-1]]) if own else first
 
 
-def _odd_images(training: TrainingSet, exposure: Exposure) -> list[np.ndarray]:
-    """Those whose exposure would be taken to differ. A patch already has its class's mixture."""
-
-    def is_odd(image: np.ndarray) -> bool:
-        cells = read_cells(image, cell_corners(image.shape))
-        return len(cells) > 0 and exposure.estimate(cells, training.channels) is not None
-
-    return list(filter(is_odd, [x.image for x in training.windows if not x.patch][:MOST_JUDGED]))
+def _differs(image: np.ndarray, exposure: Exposure, channels: Channels) -> bool:
+    cells = read_cells(image, cell_corners(image.shape))
+    return len(cells) > 0 and exposure.estimate(cells, channels) is not None
 
 
 def _typical(fitted: Sequence[_Fitted]) -> np.ndarray:

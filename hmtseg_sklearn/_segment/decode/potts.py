@@ -123,6 +123,19 @@ def _sweep(
                 _send(messages, o3 + at, share, l3, c3, kept, sign * size)
 
 
+@kernel()
+def _pass_messages(
+    costs: np.ndarray,
+    inside: np.ndarray,
+    caps: np.ndarray,
+    messages: np.ndarray,
+    shares: np.ndarray,
+    n_sweeps: int,
+) -> None:
+    for sweep in range(n_sweeps):
+        _sweep(costs, inside, caps, messages, shares, sweep % 2 == 1, sweep == n_sweeps - 1)
+
+
 def _sheared(grid: np.ndarray) -> np.ndarray:
     sheared = np.zeros((grid.shape[2] + 1, len(grid), grid.shape[1] + _SPARE), f32)
     _shear(np.ascontiguousarray(grid, f32), sheared, False)
@@ -144,8 +157,7 @@ def potts_beliefs(
     caps = f32(boundary_cost) * _LENGTHS
     messages = np.zeros(4 * sheared[0].size, f32)
     shares = aligned((len(costs), LANES))
-    for sweep in range(2 * n_passes):
-        _sweep(*sheared, caps, messages, shares, sweep % 2 == 1, sweep == 2 * n_passes - 1)
+    _pass_messages(*sheared, caps, messages, shares, 2 * n_passes)
     out = np.empty(costs.shape, f32)
     _shear(out, sheared[0], True)
     return out
