@@ -18,7 +18,9 @@ from .descent import Recipe, Samples, train
 from .network import PixelNetwork
 from .perceptron import PyramidPerceptron
 
-FOLD_EFFORT = 0.25  # a network for validation gets this share of the crops and steps
+# A network for validation gets these shares of the crops and of the steps. With fewer steps it would
+# be less sure of its mistakes than the final one, and would seem to need less of the HMT.
+FOLD_EFFORTS = (0.25, 0.5)
 NARROW, WIDE = (16, 8), (32, 16)  # hidden units
 MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
@@ -62,8 +64,8 @@ def fit_networks(
 ) -> list[NetworkFit]:
     """A network without each of ``folds``; None holds nothing back. They share their crops."""
     plan, schedule = training.plan, training.schedule
-    effort = 1 if folds == [None] else FOLD_EFFORT
-    n_crops = int(effort * schedule.crops.n_crops)
+    crop_share, step_share = (1, 1) if folds == [None] else FOLD_EFFORTS
+    n_crops = int(crop_share * schedule.crops.n_crops)
     cutters = plan_strips(_projected(training), n_crops, schedule.pasted_share, rng)
     describe = _describer(training, cutters, rng)
     # Pyramids are most of a fit's memory, and must wait for the first perceptron. It learns from
@@ -73,7 +75,7 @@ def fit_networks(
     plain = _join([strip.table for strip in waiting.values()])
     shares = np.sum([window.counts for window in training.windows], axis=0) ** schedule.share_power
     widths = NARROW if plan.n_classes <= MOST_NARROW else WIDE
-    n_steps, rngs = int(effort * schedule.n_steps), rng.spawn(len(folds))
+    n_steps, rngs = int(step_share * schedule.n_steps), rng.spawn(len(folds))
     recipe = Recipe(widths, n_steps, RATES[widths], schedule.noise, shares / shares.sum())
 
     def fit_first(index: int) -> PixelNetwork:
@@ -109,7 +111,7 @@ def continue_training(
     """
     tables = [last.table._replace(weights=last.table.weights * kept)]
     if added.windows:
-        n_crops = int(np.clip(shares.mean() * added.schedule.crops.n_crops, STRIP, 4 * STRIP))
+        n_crops = int(np.clip(shares.mean() * added.schedule.crops.n_crops, STRIP, 8 * STRIP))
         cutters = edged_strips(added, n_crops, 0, rng)
         strips = added.plan.map(_describer(added, cutters, rng), range(len(cutters)))
         new = _join([_with_context(last.evidence, strip) for strip in strips])
