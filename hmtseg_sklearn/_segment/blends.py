@@ -50,6 +50,7 @@ LEAST_CONTRAST = 0.1  # of an edge that is followed, as a share of the images' d
 # The prior: by how much a blend must lower the log of the held-back loss, to be worth taking.
 # Strokes lie inside regions, and so flatter smoothing. Labels in several images show that images
 # vary, which the HMT tolerates less than the network does, so the second price holds for those.
+# A small crop beside one image shows little of that, and its price lies between.
 PRICES = {MOSTLY_PIXELS: (0.05, 0.15), REGIONS: (0.2, 0.4), TEXTURES: (0.2, 0.8)}
 CLASSIFIER_PRICE = 0.05  # of any weight but the usual one
 
@@ -92,8 +93,7 @@ def choose_blend(training: TrainingSet, log_loss: Callable[[Blend], float]) -> B
             return next(iter(asked))
         return min(asked, key=lambda x: asked[x] + log_loss(x._replace(**scored_with)))
 
-    painted = {window.source for window in training.windows if not window.patch}
-    prices = {blend: pair[len(painted) > 1] for blend, pair in PRICES.items()}
+    prices = {x: float(np.interp(_spread(training), (0, 0.5), y)) for x, y in PRICES.items()}
     if isinstance(plan.evidence, dict):
         others = {
             usual._replace(smoothness=HMT_ALONE.smoothness * max(usual.weights.values())): prices[
@@ -111,6 +111,14 @@ def choose_blend(training: TrainingSet, log_loss: Callable[[Blend], float]) -> B
     if not training.shows_edges:  # which a scale is judged by
         return best
     return cheapest({best._replace(coarse_scale=scale): 0 for scale in COARSE_SCALES})
+
+
+def _spread(training: TrainingSet) -> float:
+    """The share of the painted area that lies outside the image that has most of it."""
+    sources, areas = zip(
+        *((x.source, x.codes.size * (not x.patch)) for x in training.windows), strict=True
+    )
+    return float(1 - np.bincount(sources, areas).max() / sum(areas)) if any(areas) else 0.0
 
 
 def as_asked(blend: Blend, plan: Plan) -> Blend:

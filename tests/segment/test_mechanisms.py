@@ -15,6 +15,7 @@ from hmtseg_sklearn._segment.data.variation import safe_variation
 from hmtseg_sklearn._segment.data.windows import Window, label_density
 from hmtseg_sklearn._segment.evidence.base import Costs
 from hmtseg_sklearn._segment.evidence.pixels import crops, descent
+from hmtseg_sklearn._segment.evidence.pixels.fit import variety
 from hmtseg_sklearn._segment.grow import checked_by_value, seeded_regions
 from hmtseg_sklearn._segment.parameters import make_plan
 from hmtseg_sklearn._segment.validation import Validation, WindowCosts
@@ -43,6 +44,14 @@ def test_a_blend_is_taken_only_if_it_earns_its_price(n_images, gain, is_taken):
 
     chosen = blends.choose_blend(training_of(n_images), log_loss)
     assert chosen == (blends.TEXTURES if is_taken else blends.PIXELS)
+
+
+def test_a_small_crop_beside_one_image_hardly_raises_the_price():
+    def log_loss(blend):
+        return -0.3 * (blend[:3] == blends.TEXTURES[:3])
+
+    training = training_of(1)._replace(windows=[window(np.tile(STROKES, 20)), window(MASK, 1)])
+    assert blends.choose_blend(training, log_loss) == blends.TEXTURES
 
 
 @pytest.mark.parametrize(
@@ -114,6 +123,20 @@ def test_a_stroke_gets_crops_by_the_root_of_its_size_and_a_dense_mask_by_area():
         anchors = crops.choose_anchors([window(codes)], 800, rng)
         rows = anchors.places[anchors.classes == 0, 0]
         assert np.mean(rows == 50) == pytest.approx(share, abs=0.01)
+
+
+def test_a_crop_of_a_dense_mask_keeps_about_as_many_labels_as_a_strokes():
+    codes = np.full((64, 3, 64), -1)
+    codes[:4, 0], codes[:8, 1], codes[:, 2] = 0, 1, 2
+    codes = codes.reshape(64, -1)
+    kept = crops.Strip(None, codes, None, None).evened(np.random.default_rng(0))
+    assert_array_equal(kept[:, :128], codes[:, :128])
+    assert np.sum(kept == 2) == pytest.approx(512, rel=0.1)
+
+
+@pytest.mark.parametrize(("side", "share"), [(16, 0.25), (128, 0.5), (256, 1), (1024, 1)])
+def test_only_a_small_image_gets_fewer_crops(side, share):
+    assert variety(training_of(1, codes=np.zeros((side, side), int))) == share
 
 
 def test_pasted_and_tiled_crops_keep_each_label_on_its_own_pixels(monkeypatch):

@@ -48,6 +48,18 @@ class Strip(NamedTuple):
     corners: np.ndarray  # [crop, own or pasted, window or row or column]
     pasted: np.ndarray  # (side, n * side)
 
+    def evened(self, rng: np.random.Generator) -> np.ndarray:
+        """The codes, with none of the crops keeping more than the median one has.
+
+        A crop of a dense mask would otherwise give ten times the samples of a stroke's.
+        """
+        side = len(self.codes)
+        codes = self.codes.reshape(side, -1, side)
+        counts = np.count_nonzero(codes != UNLABELLED, axis=(0, 2))
+        rates = np.median(counts) / np.maximum(counts, 1)
+        kept = rng.random((side, 1, side), f32) < rates[:, None]
+        return np.where(kept, codes, UNLABELLED).reshape(side, -1)
+
     def origins(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """``(n, 3)``, of some of its pixels."""
         crops, within = np.divmod(columns, len(self.pasted))

@@ -25,6 +25,7 @@ NARROW, WIDE = (16, 8), (32, 16)  # hidden units
 MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
 N_SAMPLES = 96_000  # labelled pixels, of all the crops
+VARIED_PIXELS, LEAST_VARIETY = 2**16, 0.25  # see `variety`
 N_MASKS = 64
 MORE_STEPS = 400  # after a warm start
 WARM_STRIDE = 6  # which needs only one old sample in so many, to keep what they taught
@@ -65,7 +66,7 @@ def fit_networks(
     """A network without each of ``folds``; None holds nothing back. They share their crops."""
     plan, schedule = training.plan, training.schedule
     crop_share, step_share = (1, 1) if folds == [None] else FOLD_EFFORTS
-    n_crops = int(crop_share * schedule.crops.n_crops)
+    n_crops = int(crop_share * variety(training) * schedule.crops.n_crops)
     cutters = plan_strips(_projected(training), n_crops, schedule.pasted_share, rng)
     describe = _describer(training, cutters, rng)
     # Pyramids are most of a fit's memory, and must wait for the first perceptron. It learns from
@@ -96,6 +97,12 @@ def fit_networks(
     networks = plan.map(fit_first, range(len(folds)), "Learning context")
     tables = list(map(_join, zip(*plan.map(extend, range(len(cutters))), strict=True)))
     return plan.map(fit_second, range(len(folds)), "Learning pixels")
+
+
+def variety(training: TrainingSet) -> float:
+    """The share of the crops that are worth cutting: those of a small image soon repeat."""
+    area = sum(window.codes.size for window in training.windows)
+    return float(np.clip(np.sqrt(area / VARIED_PIXELS), LEAST_VARIETY, 1))
 
 
 def continue_training(
@@ -167,7 +174,7 @@ def _describer(
 
     def describe(index: int) -> _Described:
         strip = cutters[index](rngs[index])
-        rows, columns, _ = draw_pixels(strip.codes, limits, rngs[index])
+        rows, columns, _ = draw_pixels(strip.evened(rngs[index]), limits, rngs[index])
         depth_features = strip.planes[n_own:] if len(strip.planes) > n_own else None
         pyramid = FeaturePyramid(strip.planes[:n_own], training.filters, depth_features)
         levels = [pyramid.finest_at(rows, columns)]
