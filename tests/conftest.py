@@ -1,5 +1,3 @@
-import os
-
 import joblib
 import numpy as np
 import pytest
@@ -10,12 +8,6 @@ from hmtseg_sklearn._cli import main
 from hmtseg_sklearn.batch import _streaming
 from hmtseg_sklearn.datasets import load_textures, make_mosaic
 from hmtseg_sklearn.io import _raster
-
-
-def pytest_configure():
-    """Workers share out the cores. Tests of threads ask for their number, and so still get it."""
-    if n_workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):
-        os.environ["LOKY_MAX_CPU_COUNT"] = str(max(joblib.cpu_count() // n_workers, 1))
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ class Blend(NamedTuple):
 
 # From thin parts to wide regions of texture.
 PIXELS = Blend(hmt=0, pixels=1, classifier=0, smoothness=0, coarse_scale=3)
-MOSTLY_PIXELS = PIXELS._replace(hmt=0.3)
+MOSTLY_PIXELS = PIXELS._replace(hmt=0.5)
 REGIONS = PIXELS._replace(hmt=1, smoothness=1.6)
 TEXTURES = PIXELS._replace(hmt=1, pixels=0.3, smoothness=1.3)
 HMT_ALONE = TEXTURES._replace(pixels=0, coarse_scale=2)
@@ -51,7 +51,7 @@ LEAST_CONTRAST = 0.1  # of an edge that is followed, as a share of the images' d
 # Strokes lie inside regions, and so flatter smoothing. Labels in several images show that images
 # vary, which the HMT tolerates less than the network does, so the second price holds for those.
 # A small crop beside one image shows little of that, and its price lies between.
-PRICES = {MOSTLY_PIXELS: (0.05, 0.15), REGIONS: (0.2, 0.4), TEXTURES: (0.2, 0.8)}
+PRICES = {MOSTLY_PIXELS: (0.05, 0.15), REGIONS: (0.15, 0.4), TEXTURES: (0.15, 0.8)}
 CLASSIFIER_PRICE = 0.05  # of any weight but the usual one
 
 

@@ -15,7 +15,6 @@ from hmtseg_sklearn._segment.data.variation import safe_variation
 from hmtseg_sklearn._segment.data.windows import Window, label_density
 from hmtseg_sklearn._segment.evidence.base import Costs
 from hmtseg_sklearn._segment.evidence.pixels import crops, descent
-from hmtseg_sklearn._segment.evidence.pixels.fit import variety
 from hmtseg_sklearn._segment.grow import checked_by_value, seeded_regions
 from hmtseg_sklearn._segment.parameters import make_plan
 from hmtseg_sklearn._segment.validation import Validation, WindowCosts
@@ -36,7 +35,7 @@ def training_of(n_images, density=0.0, codes=STROKES):
 
 @pytest.mark.parametrize(
     ("n_images", "gain", "is_taken"),
-    [(1, 0.15, False), (1, 0.25, True), (2, 0.7, False), (2, 0.9, True)],
+    [(1, 0.1, False), (1, 0.2, True), (2, 0.7, False), (2, 0.9, True)],
 )
 def test_a_blend_is_taken_only_if_it_earns_its_price(n_images, gain, is_taken):
     def log_loss(blend):
@@ -132,11 +131,6 @@ def test_a_crop_of_a_dense_mask_keeps_about_as_many_labels_as_a_strokes():
     kept = crops.Strip(None, codes, None, None).evened(np.random.default_rng(0))
     assert_array_equal(kept[:, :128], codes[:, :128])
     assert np.sum(kept == 2) == pytest.approx(512, rel=0.1)
-
-
-@pytest.mark.parametrize(("side", "share"), [(16, 0.25), (128, 0.5), (256, 1), (1024, 1)])
-def test_only_a_small_image_gets_fewer_crops(side, share):
-    assert variety(training_of(1, codes=np.zeros((side, side), int))) == share
 
 
 def test_pasted_and_tiled_crops_keep_each_label_on_its_own_pixels(monkeypatch):

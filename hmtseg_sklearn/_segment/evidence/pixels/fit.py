@@ -18,14 +18,13 @@ from .descent import Recipe, Samples, train
 from .network import PixelNetwork
 from .perceptron import PyramidPerceptron
 
-# A network for validation gets these shares of the crops and of the steps. With fewer steps it would
-# be less sure of its mistakes than the final one, and would seem to need less of the HMT.
-FOLD_EFFORTS = (0.25, 0.5)
+# A network for validation gets these shares of the crops and of the steps. With fewer steps it
+# would be less sure of its mistakes than the final one, and would seem to need less of the HMT.
+FOLD_EFFORTS = (1 / 3, 1 / 2)
 NARROW, WIDE = (16, 8), (32, 16)  # hidden units
 MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
 N_SAMPLES = 96_000  # labelled pixels, of all the crops
-VARIED_PIXELS, LEAST_VARIETY = 2**16, 0.25  # see `variety`
 N_MASKS = 64
 MORE_STEPS = 400  # after a warm start
 WARM_STRIDE = 6  # which needs only one old sample in so many, to keep what they taught
@@ -66,7 +65,7 @@ def fit_networks(
     """A network without each of ``folds``; None holds nothing back. They share their crops."""
     plan, schedule = training.plan, training.schedule
     crop_share, step_share = (1, 1) if folds == [None] else FOLD_EFFORTS
-    n_crops = int(crop_share * variety(training) * schedule.crops.n_crops)
+    n_crops = int(crop_share * schedule.crops.n_crops)
     cutters = plan_strips(_projected(training), n_crops, schedule.pasted_share, rng)
     describe = _describer(training, cutters, rng)
     # Pyramids are most of a fit's memory, and must wait for the first perceptron. It learns from
@@ -97,12 +96,6 @@ def fit_networks(
     networks = plan.map(fit_first, range(len(folds)), "Learning context")
     tables = list(map(_join, zip(*plan.map(extend, range(len(cutters))), strict=True)))
     return plan.map(fit_second, range(len(folds)), "Learning pixels")
-
-
-def variety(training: TrainingSet) -> float:
-    """The share of the crops that are worth cutting: those of a small image soon repeat."""
-    area = sum(window.codes.size for window in training.windows)
-    return float(np.clip(np.sqrt(area / VARIED_PIXELS), LEAST_VARIETY, 1))
 
 
 def continue_training(
