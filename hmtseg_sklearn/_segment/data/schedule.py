@@ -20,7 +20,7 @@ class Schedule(NamedTuple):
 
 
 SPARSE = Schedule(Crops(5, 80, 1344), 2100, 0.3, 0.7, 0.3, 0.4, 0.0)
-DENSE = Schedule(Crops(6, 128, 512), 5000, 0.15, 0.6, 0.0, 0.0, 0.5)
+DENSE = Schedule(Crops(6, 128, 1024), 5000, 0.15, 0.6, 0.0, 0.0, 0.5)
 
 
 def is_dense(density: float) -> bool:
