@@ -73,6 +73,14 @@ def aligned(shape: tuple[int, ...]) -> np.ndarray:
     return memory[start : start + size].reshape(shape)
 
 
+def whole_vectors(rows: np.ndarray, multiple: int = LANES) -> np.ndarray:
+    """An aligned copy of a matrix, whose rows are padded with zeros to a ``multiple``."""
+    width = rows.shape[1]
+    out = aligned((len(rows), width + -width % multiple))
+    out[:, :width], out[:, width:] = rows, 0
+    return out
+
+
 def _place(array: Any) -> tuple[Any, Any]:
     """The types of an array and of an index into it."""
     return array, types.UniTuple(types.intp, array.ndim)

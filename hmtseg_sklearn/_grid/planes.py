@@ -45,6 +45,16 @@ class Channels(NamedTuple):
         return values if self.compression is None else self.compression.undo(values)
 
     @property
+    def has_many_bands(self) -> bool:
+        """If so, an image's planes take less memory than it does, and are worth keeping."""
+        return self.basis.shape[1] > 2 * len(self.basis)
+
+    @property
+    def for_planes(self) -> "Channels":
+        """The map for an image that is already in these planes."""
+        return Channels(np.zeros(len(self.basis)), np.eye(len(self.basis)), self.smooth_fill)
+
+    @property
     def log_gain(self) -> float:
         """The log of the map's Jacobian, which turns densities back into the input's units."""
         return float(np.log(np.linalg.svd(self.basis, compute_uv=False)).sum())
@@ -92,7 +102,7 @@ def _project(
     for component in range(len(basis)):
         for channel in range(len(values)):
             weight, middle, own = basis[component, channel], centre[channel], values[channel]
-            for x in range(len(own)):
+            for x in range(len(own) if weight or not channel else 0):  # an identity is mostly 0
                 line[x] = (own[x] - middle) * weight + (line[x] if channel else 0.0)
         plane = out[component, start:]
         for x in range(values.shape[1]):

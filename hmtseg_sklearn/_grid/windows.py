@@ -1,6 +1,7 @@
 """Reading many small squares of an image at once."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -35,10 +36,15 @@ def square(array: np.ndarray, corner: Sequence[int], size: int) -> np.ndarray:
     inside = array[max(top, 0) : max(top + size, 0), max(left, 0) : max(left + size, 0)]
     if inside.shape[:2] == (size, size):
         return inside
-    rows, columns = (
-        mirrored(start + np.arange(size), n) for start, n in zip(corner, array.shape, strict=False)
-    )
-    return array.take(rows, axis=0).take(columns, axis=1)
+    for axis, start in enumerate(corner):
+        length = array.shape[axis]
+        array = array.take(_mirrored_run(start % (2 * length), size, length), axis=axis)
+    return array
+
+
+@lru_cache(maxsize=1024)
+def _mirrored_run(start: int, size: int, length: int) -> np.ndarray:
+    return mirrored(start + np.arange(size), length)
 
 
 def mirrored(indices: np.ndarray, length: np.ndarray | int) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compute.lanes import whole_vectors
 from . import gaussians
 from . import tree as quadtree
 from .samples import Trees
@@ -137,7 +138,7 @@ class _Problem:
         nodes = features.reshape(len(features), -1)
         nodes = nodes if len(indices) == observed.size else nodes.take(indices, axis=1)
         # Only a model with one tree has a context, so the features split evenly.
-        by_tree = np.split(gaussians.whole_vectors(nodes), self.trees.n_trees)
+        by_tree = np.split(whole_vectors(nodes), self.trees.n_trees)
         if len(indices) == 0:  # the images are smaller than this level's blocks
             pooled = self.levels[-1].pooled
         else:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compute.jit import kernel
-from .._compute.lanes import LANES, aligned, check_shape, load, splat, store, total
+from .._compute.lanes import LANES, aligned, check_shape, load, splat, store, total, whole_vectors
 from .._grid.tiles import round_up
 
 f32 = np.float32
@@ -182,13 +182,6 @@ def _accumulate(
                         a3, b3, c3 = a3 + a * v, b3 + b * v, c3 + c * v
                     for n, sums in enumerate((a0, a1, a2, a3, b0, b1, b2, b3, c0, c1, c2, c3)):
                         out[s + n // 4, i, j + n % 4] += total(sums)
-
-
-def whole_vectors(values: np.ndarray) -> np.ndarray:
-    """Rows as `moments` wants them: aligned, and padded with zeros to whole vectors."""
-    out = aligned((len(values), round_up(values.shape[1], LANES)))
-    out[:, : values.shape[1]], out[:, values.shape[1] :] = values, 0
-    return out
 
 
 def moments(features: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -159,6 +159,9 @@ def sample_strip(
     all_corners, repeats = find_cells(
         regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if shift else 1, rng
     )
+    n_drawn = sum(map(len, all_corners)) * size**2
+    if channels.has_many_bands and sum(region.codes.size for region in regions) < n_drawn:
+        regions, channels = [_projected(x, channels) for x in regions], channels.for_planes
     pixels, own, others, limits = [], [], [], []
     for (image, codes, code), corners in zip(regions, all_corners, strict=True):
         if len(corners) == 0:
@@ -196,6 +199,14 @@ def sample_strip(
         runs[:, [1, 4, 5]] += np.arange(len(runs))[:, None] * (size >> scale)
         all_runs.append(runs)
     return Strip(planes, layout, all_runs, observed, repeats)
+
+
+def _projected(region: Region, channels: Channels) -> Region:
+    """With planes for its image, so that windows which overlap do not each project its bands."""
+    planes, missing = to_planes(region.image, channels)
+    if missing is not None:
+        planes[:, missing] = np.nan
+    return region._replace(image=np.moveaxis(planes, 0, 2))
 
 
 def _shift(

@@ -48,6 +48,14 @@ def test_concurrent_callers_get_identical_results(expected, backend):
     assert [pool["num_threads"] for pool in threadpool_info()] == before
 
 
+def test_colour_crops_teach_the_same_network_on_any_number_of_threads():
+    image = np.dstack([IMAGE, IMAGE[::-1], np.roll(IMAGE, 5, axis=0)])[:48]
+    models = (
+        Segmenter(evidence={"pixels": 1}, n_jobs=n).fit([image], [TRUTH[:48]]) for n in (1, 2)
+    )
+    assert_array_equal(*(model.predict_proba([image]) for model in models))
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="forks are safe on Linux alone")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_fork_after_a_fit(expected):

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
+from hmtseg_sklearn._compute.lanes import whole_vectors
 from hmtseg_sklearn._hmt import gaussians
 from hmtseg_sklearn._hmt import tree as quadtree
 from tests import naive
@@ -74,7 +75,7 @@ def test_log_emissions_equal_scipys(n_targets, n_context, n):
 def test_weighted_regressions_equal_least_squares(n_states, n_features, n):
     rng = np.random.default_rng(n)
     features, weights = rng.normal(size=(n_features, n)), rng.random((n_states, n))
-    sums = gaussians.moments(gaussians.whole_vectors(features), weights)
+    sums = gaussians.moments(whole_vectors(features), weights)
     whiteners = gaussians.regress(sums / weights.sum(axis=1)[:, None, None], n_targets=2)
     for state, (slopes, covariance) in enumerate(
         zip(*gaussians.from_whiteners(whiteners), strict=True)

@@ -152,9 +152,10 @@ def draw_pixels(
     """Rows and columns of up to ``limits`` pixels of each class, and how many each stands for."""
     flat = codes.ravel()
     known = np.flatnonzero(flat != UNLABELLED)
-    classes = flat[known]
-    rates = np.minimum(limits / np.maximum(class_counts(codes, len(limits)), 1), 1)
-    chosen = known[rng.random(len(known), np.float32) < rates.astype(np.float32)[classes]]
+    classes = flat.take(known).astype(np.intp)
+    rates = np.minimum(limits / np.maximum(np.bincount(classes, minlength=len(limits)), 1), 1)
+    is_chosen = rng.random(len(known), np.float32) < rates.astype(np.float32).take(classes)
+    chosen = known.compress(is_chosen)
     return *np.divmod(chosen, codes.shape[1]), 1 / rates[flat[chosen]]
 
 

@@ -55,10 +55,10 @@ class Strip(NamedTuple):
         """
         side = len(self.codes)
         codes = self.codes.reshape(side, -1, side)
-        counts = np.count_nonzero(codes != UNLABELLED, axis=(0, 2))
+        counts = (codes != UNLABELLED).sum(axis=0, dtype=np.int16).sum(axis=1)
         rates = np.median(counts) / np.maximum(counts, 1)
         kept = rng.random((side, 1, side), f32) < rates[:, None]
-        return np.where(kept, codes, UNLABELLED).reshape(side, -1)
+        return (kept * (codes - UNLABELLED) + UNLABELLED).reshape(side, -1)  # `where` is slower
 
     def origins(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """``(n, 3)``, of some of its pixels."""
@@ -212,16 +212,18 @@ def _cut(
     side = training.schedule.crops.side
     codes = np.full((side, len(corners), side), UNLABELLED, windows[0].codes.dtype)
     pixels, depth_features, rim = [], [], (side - tile) // 2 if tile else RIM
-    for index, (window, corner) in enumerate(zip(windows, corners[:, 1:], strict=True)):
-        start, stop = np.clip([corner + rim, corner + side - rim], 0, window.codes.shape)
-        core = tuple(map(slice, start, stop))
-        rows, columns = map(slice, start - corner, stop - corner)
-        codes[rows, index, columns] = window.taught[core]
-        source, place = (core, corner - start) if tile else ((), corner)
-        pixels.append(square(window.image[source], place.tolist(), side))
+    shapes = np.array([window.codes.shape for window in windows])
+    places = corners[:, 1:]
+    cores = np.clip([places + rim, places + side - rim], 0, shapes)  # [start or stop, crop, axis]
+    for index, window in enumerate(windows):
+        core, within = (tuple(map(slice, *x[:, index].tolist())) for x in (cores, cores - places))
+        codes[within[0], index, within[1]] = window.taught[core]
+        source = core if tile else ()
+        place = (places[index] - cores[0, index] if tile else places[index]).tolist()
+        pixels.append(square(window.image[source], place, side))
         if window.depth_features is not None:
             maps = np.moveaxis(window.depth_features, 0, 2)
-            depth_features.append(square(maps[source], place.tolist(), side))
+            depth_features.append(square(maps[source], place, side))
     planes, _ = to_planes(joined(pixels), training.channels)
     np.clip(planes, -training.filters.limit, training.filters.limit, out=planes)
     if depth_features:

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...._compute.jit import kernel
-from ...._compute.lanes import LANES, aligned
+from ...._compute.lanes import LANES, aligned, load, prefetch, splat, store, whole_vectors
 from ...._compute.products import add_product
 from ...._grid.tiles import round_up
 
 f32 = np.float32
 u64 = np.uint64  # an unsigned index is not checked for being negative
 BATCH = 256
+WIDEST = 16  # lanes of any processor, which every layer is padded to
 WEIGHT_DECAY = 0.05
 N_NOISES = 2048  # rows in the table that each step's noise is drawn from
 MAX_DRIFTS = 64
@@ -59,15 +60,15 @@ def _find_gradient(
     w = at = np.int64(0)
     for layer in range(len(widths) - 1):
         n_in, n_out = widths[layer], widths[layer + 1]
-        to, biases = at + BATCH * n_in, weights[w + n_in * n_out :]
-        out = units[to : to + BATCH * n_out]
-        for i in range(BATCH):
-            for j in range(n_out):
-                out[u64(i * n_out + j)] = biases[j]
+        to = at + BATCH * n_in
         for j in range(0, n_out, LANES):
+            biases = load(weights, (w + n_in * n_out + j,))
+            for i in range(BATCH):
+                store(units, (to + i * n_out + j,), biases)
             left = units, at, n_in, 1
             add_product(left, (weights, w + j, n_out), (units, to + j, n_out), BATCH, n_in)
         if layer < len(widths) - 2:
+            out = units[to : to + BATCH * n_out]
             for j in range(len(out)):
                 out[j] = max(out[j], f32(0)) + f32(0)
         w, at = w + (n_in + 1) * n_out, to
@@ -89,11 +90,11 @@ def _find_gradient(
     for layer in range(len(widths) - 2, -1, -1):
         n_in, n_out = widths[layer], widths[layer + 1]
         w, to, at = w - (n_in + 1) * n_out, at, at - BATCH * n_in
-        biases = gradient[w + n_in * n_out :]
-        for i in range(BATCH):
-            for j in range(n_out):
-                biases[j] += errors[u64(to + i * n_out + j)]
         for j in range(0, n_out, LANES):
+            biases = splat(0)
+            for i in range(BATCH):
+                biases = biases + load(errors, (to + i * n_out + j,))
+            store(gradient, (w + n_in * n_out + j,), biases)
             left = units, at, 1, n_in
             add_product(left, (errors, to + j, n_out), (gradient, w + j, n_out), n_in, BATCH)
         if layer == 0:
@@ -114,7 +115,7 @@ def _find_gradient(
 @kernel("contract")
 def _descend(
     tables: tuple[np.ndarray, np.ndarray, np.ndarray],
-    picks: np.ndarray,
+    picks: tuple[np.ndarray, np.ndarray, np.ndarray],
     classes: np.ndarray,
     n_classes: int,
     rates: np.ndarray,
@@ -122,16 +123,17 @@ def _descend(
     state: np.ndarray,
     buffers: np.ndarray,
 ) -> None:
-    """``picks`` is ``[step, sample, table]``: the rows of samples, noises and masks to combine."""
+    """``picks`` holds the ``[step, sample]`` rows to combine, of the samples, noises and masks."""
     weights, gradient, mean, square, transposed = state[0], state[1], state[2], state[3], state[4]
     samples, noises, masks = tables
     for step in range(len(rates)):
         for i in range(BATCH):
-            sample, noise, mask = picks[step, i, 0], picks[step, i, 1], picks[step, i, 2]
-            first = i * widths[0]
-            for j in range(samples.shape[1]):
-                noisy = samples[sample, j] + noises[noise, j]
-                buffers[0, u64(first + j)] = noisy * masks[mask, j]
+            sample, noise, mask = picks[0][step, i], picks[1][step, i], picks[2][step, i]
+            later = picks[0][min(step + 1, len(rates) - 1), i]
+            for j in range(0, widths[0], LANES):
+                prefetch(samples, (later, j))
+                noisy = load(samples, (sample, j)) + load(noises, (noise, j))
+                store(buffers, (0, i * widths[0] + j), noisy * load(masks, (mask, j)))
         _find_gradient(
             widths, weights, classes[step], n_classes, buffers[0], buffers[1], transposed, gradient
         )
@@ -154,26 +156,26 @@ def train(samples: Samples, recipe: Recipe, rng: np.random.Generator) -> list[np
     features, n_classes = samples.features, len(recipe.class_shares)
     some = features[:: len(features) // 4096 + 1]
     centre, spread = some.mean(axis=0), some.std(axis=0) + f32(1e-2)
-    features = np.subtract(features, centre, order="C", dtype=f32)
-    features /= spread
-    samples = samples._replace(features=features)
+    padded = whole_vectors(features, WIDEST)
+    samples = samples._replace(features=padded[:, : len(centre)])
+    samples.features[...] -= centre
+    samples.features[...] /= spread
     masks = np.ones((1, len(centre)), f32) if recipe.masks is None else recipe.masks.astype(f32)
-    tables = samples.features, _noises(samples, recipe, rng), masks
+    noises = _noises(samples, recipe, rng)
+    tables = padded, whole_vectors(noises, WIDEST), whole_vectors(masks, WIDEST)
 
     size = recipe.n_steps, BATCH
     chances = samples.weights * _class_factors(samples, recipe.class_shares)[samples.classes]
     # Evenly spaced draws see each sample as nearly as possible as often as it deserves.
     ends = np.cumsum(chances)
-    rows = np.searchsorted(ends, (np.arange(np.prod(size)) + 0.5) * ends[-1] / np.prod(size))
-    rows = rng.permutation(rows).reshape(size)
-    picks = np.stack(
-        [rows, rng.integers(N_NOISES, size=size), rng.integers(len(masks), size=size)], 2
-    )
+    n_draws = np.diff((ends * (np.prod(size) / ends[-1]) + 0.5).astype(int), prepend=0)
+    rows = rng.permutation(np.repeat(np.arange(len(ends)), n_draws)).reshape(size)
+    picks = rows, rng.integers(N_NOISES, size=size), rng.integers(len(masks), size=size)
     steps = np.arange(recipe.n_steps)
     rates = recipe.rate * np.minimum(np.minimum(2.02 - 2 * steps / len(steps), (steps + 1) / 20), 1)
 
     sizes = [len(centre), *recipe.widths, n_classes]
-    widths = np.array([round_up(n, 16) for n in sizes])
+    widths = np.array([round_up(n, WIDEST) for n in sizes])
     state = aligned((5, sum((a + 1) * b for a, b in pairwise(widths))))
     buffers = aligned((2, BATCH * widths.sum()))
     state[...] = buffers[...] = 0

@@ -8,7 +8,8 @@ import numpy as np
 
 from ...._features.pyramid import VALUE_ROWS, FeaturePyramid
 from ...._grid.maps import interpolate
-from ...._grid.planes import Channels, to_planes
+from ...._grid.planes import to_planes
+from ...data.plan import Plan
 from ...data.schedule import Schedule
 from ...data.training import TrainingSet
 from ...data.windows import Window, draw_pixels
@@ -26,6 +27,7 @@ MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
 N_SAMPLES = 96_000  # labelled pixels, of all the crops
 N_MASKS = 64
+SMALL_CROP = 2**13  # values, below which threads would only fight for the GIL
 MORE_STEPS = 400  # after a warm start
 WARM_STRIDE = 6  # which needs only one old sample in so many, to keep what they taught
 LEAST_NEW_SHARE = 0.1  # of a class's samples, that its new labels count for
@@ -42,7 +44,8 @@ class Table(NamedTuple):
     places: np.ndarray  # (n, 4): image, slice, row and column
 
     def where(self, kept: np.ndarray) -> "Table":
-        return Table([x[:, kept] for x in self.levels], *(x[kept] for x in self[1:]))
+        """Those at the ``kept`` indices."""
+        return Table([x.take(kept, 1) for x in self.levels], *(x.take(kept, 0) for x in self[1:]))
 
 
 class NetworkFit(NamedTuple):
@@ -67,11 +70,11 @@ def fit_networks(
     crop_share, step_share = (1, 1) if folds == [None] else FOLD_EFFORTS
     n_crops = int(crop_share * schedule.crops.n_crops)
     cutters = plan_strips(_projected(training), n_crops, schedule.pasted_share, rng)
-    describe = _describer(training, cutters, rng)
+    describe, map_strips = _describer(training, cutters, rng), _plan_for_strips(training).map
     # Pyramids are most of a fit's memory, and must wait for the first perceptron. It learns from
     # half of them, which also shows the second what it makes of crops that it has not seen.
     half = range(0, len(cutters), 2)
-    waiting = dict(zip(half, plan.map(describe, half, "Describing pixels"), strict=True))
+    waiting = dict(zip(half, map_strips(describe, half, "Describing pixels"), strict=True))
     plain = _join([strip.table for strip in waiting.values()])
     shares = np.sum([window.counts for window in training.windows], axis=0) ** schedule.share_power
     widths = NARROW if plan.n_classes <= MOST_NARROW else WIDE
@@ -94,7 +97,7 @@ def fit_networks(
         return NetworkFit(replace(networks[index], second=second), some, reached)
 
     networks = plan.map(fit_first, range(len(folds)), "Learning context")
-    tables = list(map(_join, zip(*plan.map(extend, range(len(cutters))), strict=True)))
+    tables = list(map(_join, zip(*map_strips(extend, range(len(cutters))), strict=True)))
     return plan.map(fit_second, range(len(folds)), "Learning pixels")
 
 
@@ -113,7 +116,7 @@ def continue_training(
     if added.windows:
         n_crops = int(np.clip(shares.mean() * added.schedule.crops.n_crops, STRIP, 8 * STRIP))
         cutters = edged_strips(added, n_crops, 0, rng)
-        strips = added.plan.map(_describer(added, cutters, rng), range(len(cutters)))
+        strips = _plan_for_strips(added).map(_describer(added, cutters, rng), range(len(cutters)))
         new = _join([_with_context(last.evidence, strip) for strip in strips])
         n_old, n_new = (np.bincount(x.classes, x.weights, len(shares)) for x in (tables[0], new))
         weights = np.maximum(shares, LEAST_NEW_SHARE) * n_old.clip(1) / n_new.clip(1)
@@ -143,17 +146,22 @@ def with_depth_features(training: TrainingSet) -> TrainingSet:
 
 def _projected(training: TrainingSet) -> TrainingSet:
     """Windows of many bands as their fewer planes, or each crop would project its pixels anew."""
-    n_planes, n_channels = training.channels.basis.shape
-    if n_channels <= 2 * n_planes:  # the planes would take more memory than they save time
+    if not training.channels.has_many_bands:
         return training
 
     def project(window: Window) -> Window:
         planes, _ = to_planes(window.image, training.channels)
         return window._replace(image=np.moveaxis(planes, 0, 2))
 
-    unchanged = Channels(np.zeros(n_planes), np.eye(n_planes))
     windows = training.plan.map(project, training.windows)
-    return training._replace(windows=windows, channels=unchanged)
+    return training._replace(windows=windows, channels=training.channels.for_planes)
+
+
+def _plan_for_strips(training: TrainingSet) -> Plan:
+    added = training.windows[0].depth_features
+    n_planes = training.layout.n_components + (0 if added is None else len(added))
+    is_small = n_planes * training.schedule.crops.side**2 < SMALL_CROP
+    return training.plan._replace(n_jobs=1) if is_small else training.plan
 
 
 def _describer(
@@ -212,17 +220,18 @@ def _with_context(network: PixelNetwork, strip: _Described) -> Table:
 def _train(
     training: TrainingSet, table: Table, fold: int | None, recipe: Recipe, rng: np.random.Generator
 ) -> tuple[PyramidPerceptron, Recipe]:
-    table = table if fold is None else table.where(table.folds != fold)
+    table = table if fold is None else table.where(np.flatnonzero(table.folds != fold))
     sizes = list(map(len, table.levels))
     starts = np.cumsum([0, *sizes[:-1]])
     values = starts[:, None] + VALUE_ROWS[: training.layout.n_components]  # [level, plane]
     # Noise would drown the differences between the levels' values, so those are features too.
     coarse, fine = values[1:].ravel(), values[np.maximum(np.arange(1, len(sizes)) - 2, 0)].ravel()
-    features = np.vstack(table.levels)
-    features = np.vstack([features, features[fine] - features[coarse]]).T
+    features = np.empty((sum(sizes) + len(fine), len(table.classes)), np.float32)
+    np.concatenate(table.levels, out=features[: sum(sizes)])
+    features[sum(sizes) :] = features[fine] - features[coarse]
     levels = np.repeat(np.arange(len(sizes)), sizes)
     masks = feature_masks(np.append(levels, levels[coarse]), values.ravel(), training.schedule, rng)
-    samples = Samples(features, table.classes, table.sources, table.weights)
+    samples = Samples(features.T, table.classes, table.sources, table.weights)
     first, *rest = layers = train(samples, recipe._replace(masks=masks), rng)
     weights, differences = np.split(first.copy(), [len(levels)])
     np.add.at(weights, fine, differences)
