@@ -68,6 +68,8 @@ class FullFit(NamedTuple):
         """None if the new job is too far from this one."""
         if job.key != self.job.key or plan.evidence == "raw":
             return None
+        if job.labels.painted != self.job.labels.painted:  # each one teaches its own exposure
+            return None
         added, erased = job.labels.without(self.job.labels), self.job.labels.without(job.labels)
         counts = self.job.labels.counts(plan.n_classes)
         limits = [(added, MOST_ADDED), (erased, MOST_ERASED)]

@@ -87,6 +87,14 @@ def test_other_changes_give_a_cold_fits_result(first, change):
         assert model.fit([image], [STROKES]).classes_.tolist() == [0, 1]
 
 
+def test_the_first_stroke_on_a_darker_image_gives_a_cold_fits_result():
+    images, blank = [IMAGE, 0.6 * IMAGE], np.full_like(STROKES, -1)
+    model = Segmenter(warm_start=True).fit(images, [STROKES, blank])
+    strokes = [STROKES, with_stroke(blank, 40)]
+    warm, cold = (x.fit(images, strokes).predict_proba([IMAGE]) for x in (model, Segmenter()))
+    assert_array_equal(warm, cold)
+
+
 def test_no_cache_is_saved(first, full_fits):
     saved = pickle.dumps(first)
     assert saved == pickle.dumps(Segmenter().fit([IMAGE], [STROKES]).set_params(warm_start=True))

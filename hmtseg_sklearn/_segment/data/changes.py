@@ -39,6 +39,11 @@ class Labels(NamedTuple):
         pairs = zip(self.keys, other.keys, strict=True)
         return self._replace(keys=[np.setdiff1d(a, b, assume_unique=True) for a, b in pairs])
 
+    @property
+    def painted(self) -> list[bool]:
+        """Whether each image has any."""
+        return [len(keys) > 0 for keys in self.keys]
+
     def counts(self, n_classes: int) -> np.ndarray:
         return np.bincount(np.concatenate(self.keys) % _CODES, minlength=n_classes)
 
