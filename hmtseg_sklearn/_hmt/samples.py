@@ -1,6 +1,7 @@
 """Drawing a bounded sample of pixels and wavelet trees from the labelled parts of images."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ GAIN_JITTER, FOCUS_JITTER, OFFSET_JITTER = 0.12, 0.3, 0.25
 FOCUS_BIAS, ASTIGMATISM = 0.03, 0.25  # images blur more often than they sharpen, and unevenly
 CELL = 4
 FEW_BLOCKS = 16
+N_PROJECTED = 64  # windows of many bands that are held at once
 
 
 class Region(NamedTuple):
@@ -159,16 +161,15 @@ def sample_strip(
     all_corners, repeats = find_cells(
         regions, core, max(n_pixels // core**2, 1), MAX_REPEATS if shift else 1, rng
     )
-    n_drawn = sum(map(len, all_corners)) * size**2
-    if channels.has_many_bands and sum(region.codes.size for region in regions) < n_drawn:
-        regions, channels = [_projected(x, channels) for x in regions], channels.for_planes
+    cut = partial(_projected_squares, channels=channels) if channels.has_many_bands else squares
+    channels = channels.for_planes if channels.has_many_bands else channels
     pixels, own, others, limits = [], [], [], []
     for (image, codes, code), corners in zip(regions, all_corners, strict=True):
         if len(corners) == 0:
             continue
         if shift:
             corners = _shift(corners, squares(codes, corners, core) == code, codes.shape, rng)
-        pixels.append(squares(image, corners - margin, size))
+        pixels.append(cut(image, corners - margin, size))
         labels = squares(codes, corners, core)
         own.append(labels == code)
         others.append((labels != code) & (labels != UNLABELLED))
@@ -201,12 +202,21 @@ def sample_strip(
     return Strip(planes, layout, all_runs, observed, repeats)
 
 
-def _projected(region: Region, channels: Channels) -> Region:
-    """With planes for its image, so that windows which overlap do not each project its bands."""
-    planes, missing = to_planes(region.image, channels)
-    if missing is not None:
-        planes[:, missing] = np.nan
-    return region._replace(image=np.moveaxis(planes, 0, 2))
+def _projected_squares(
+    image: np.ndarray, corners: np.ndarray, size: int, channels: Channels
+) -> np.ndarray:
+    """`squares` of an image's planes, which are projected from the fewer pixels."""
+
+    def project(pixels: np.ndarray) -> np.ndarray:
+        planes, missing = to_planes(pixels, channels)
+        if missing is not None:
+            planes[:, missing] = np.nan
+        return np.moveaxis(planes, 0, 2)
+
+    if image.shape[0] * image.shape[1] < len(corners) * size**2:
+        return squares(project(image), corners, size)
+    parts = np.array_split(corners, len(corners) // N_PROJECTED + 1)
+    return joined([project(squares(image, part, size)) for part in parts])
 
 
 def _shift(

@@ -19,6 +19,7 @@ import hmtseg_sklearn
 from hmtseg_sklearn import BoundaryRefinementSegmenter as Segmenter
 from hmtseg_sklearn import DTCWTTransformer, GHMTContourExtractor
 from hmtseg_sklearn._compute import threads
+from hmtseg_sklearn._segment.evidence.pixels import fit as pixels_fit
 from tests.textures import halves, scribble
 
 IMAGE, TRUTH = halves((256, 480))
@@ -48,12 +49,13 @@ def test_concurrent_callers_get_identical_results(expected, backend):
     assert [pool["num_threads"] for pool in threadpool_info()] == before
 
 
-def test_colour_crops_teach_the_same_network_on_any_number_of_threads():
+def test_colour_crops_teach_the_same_network_on_any_threads_and_if_cut_again(monkeypatch):
     image = np.dstack([IMAGE, IMAGE[::-1], np.roll(IMAGE, 5, axis=0)])[:48]
-    models = (
-        Segmenter(evidence={"pixels": 1}, n_jobs=n).fit([image], [TRUTH[:48]]) for n in (1, 2)
-    )
-    assert_array_equal(*(model.predict_proba([image]) for model in models))
+    model = Segmenter(evidence={"pixels": 1}, n_jobs=1)
+    expected = model.fit([image], [TRUTH[:48]]).predict_proba([image])
+    monkeypatch.setattr(pixels_fit, "WAITING_BYTES", 0)
+    model.set_params(n_jobs=2).fit([image], [TRUTH[:48]])
+    assert_array_equal(model.predict_proba([image]), expected)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks are safe on Linux alone")

@@ -9,8 +9,9 @@ from hmtseg_sklearn._grid.planes import Channels
 from hmtseg_sklearn._hmt.samples import Region, sample_strip
 
 
+@pytest.mark.parametrize("n_pixels", [2**7, 2**14], ids=["a few windows", "overlapping windows"])
 @pytest.mark.parametrize("smooth_fill", [False, True])
-def test_many_bands_give_the_windows_of_their_components(smooth_fill):
+def test_many_bands_give_the_windows_of_their_components(smooth_fill, n_pixels):
     rng = np.random.default_rng(0)
     bands, basis = rng.normal(size=(40, 48, 12)), rng.normal(size=(2, 12))
     bands[10:14, 20:30, 5] = np.nan
@@ -20,7 +21,9 @@ def test_many_bands_give_the_windows_of_their_components(smooth_fill):
 
     def strip(image, centre, basis):
         regions, channels = [Region(image, codes, 0)], Channels(centre, basis, smooth_fill)
-        return sample_strip(regions, channels, layout, 2**14, True, False, np.random.default_rng(0))
+        return sample_strip(
+            regions, channels, layout, n_pixels, True, False, np.random.default_rng(0)
+        )
 
     found, expected = strip(bands, np.full(12, 3.0), basis), strip(components, [0, 0], np.eye(2))
     assert_allclose(found.planes, expected.planes, atol=1e-4)

@@ -1,6 +1,7 @@
 """Training the pixel network."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ MOST_NARROW = 6  # classes that the narrow perceptrons serve as well
 RATES = {NARROW: 0.007, WIDE: 0.004}
 N_SAMPLES = 96_000  # labelled pixels, of all the crops
 N_MASKS = 64
+WAITING_BYTES = 2**28  # of pyramids; those past it are made again
 SMALL_CROP = 2**13  # values, below which threads would only fight for the GIL
 MORE_STEPS = 400  # after a warm start
 WARM_STRIDE = 6  # which needs only one old sample in so many, to keep what they taught
@@ -74,8 +76,15 @@ def fit_networks(
     # Pyramids are most of a fit's memory, and must wait for the first perceptron. It learns from
     # half of them, which also shows the second what it makes of crops that it has not seen.
     half = range(0, len(cutters), 2)
-    waiting = dict(zip(half, map_strips(describe, half, "Describing pixels"), strict=True))
-    plain = _join([strip.table for strip in waiting.values()])
+    waiting: dict[int, _Described] = {}
+
+    def describe_first(index: int) -> Table:
+        strip = describe(index)
+        if sum(level.nbytes for level in strip.pyramid.coarser) * (index // 2) < WAITING_BYTES:
+            waiting[index] = strip
+        return strip.table
+
+    plain = _join(map_strips(describe_first, half, "Describing pixels"))
     shares = np.sum([window.counts for window in training.windows], axis=0) ** schedule.share_power
     widths = NARROW if plan.n_classes <= MOST_NARROW else WIDE
     n_steps, rngs = int(step_share * schedule.n_steps), rng.spawn(len(folds))
@@ -167,15 +176,16 @@ def _plan_for_strips(training: TrainingSet) -> Plan:
 def _describer(
     training: TrainingSet, cutters: Sequence[Cutter], rng: np.random.Generator
 ) -> Callable[[int], _Described]:
-    """A function that cuts and describes the strip of an index."""
+    """A function that cuts and describes the strip of an index, alike on every call."""
     windows, n_own = training.windows, training.layout.n_components
     rngs = rng.spawn(len(cutters))
     n_classes, crops = training.plan.n_classes, training.schedule.crops
     limits = np.full(n_classes, N_SAMPLES * STRIP / crops.n_crops / n_classes)
 
     def describe(index: int) -> _Described:
-        strip = cutters[index](rngs[index])
-        rows, columns, _ = draw_pixels(strip.evened(rngs[index]), limits, rngs[index])
+        own = deepcopy(rngs[index])
+        strip = cutters[index](own)
+        rows, columns, _ = draw_pixels(strip.evened(own), limits, own)
         depth_features = strip.planes[n_own:] if len(strip.planes) > n_own else None
         pyramid = FeaturePyramid(strip.planes[:n_own], training.filters, depth_features)
         levels = [pyramid.finest_at(rows, columns)]
