@@ -102,7 +102,9 @@ def _project(
     for component in range(len(basis)):
         for channel in range(len(values)):
             weight, middle, own = basis[component, channel], centre[channel], values[channel]
-            for x in range(len(own) if weight or not channel else 0):  # an identity is mostly 0
+            if channel and not weight:  # as in most of an identity
+                continue
+            for x in range(len(own)):
                 line[x] = (own[x] - middle) * weight + (line[x] if channel else 0.0)
         plane = out[component, start:]
         for x in range(values.shape[1]):

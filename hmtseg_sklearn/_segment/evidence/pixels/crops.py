@@ -214,12 +214,14 @@ def _cut(
     pixels, depth_features, rim = [], [], (side - tile) // 2 if tile else RIM
     shapes = np.array([window.codes.shape for window in windows])
     places = corners[:, 1:]
-    cores = np.clip([places + rim, places + side - rim], 0, shapes)  # [start or stop, crop, axis]
+    starts, stops = np.clip([places + rim, places + side - rim], 0, shapes)
+    bounds = np.stack([places, starts, stops, starts - places, stops - places], axis=1).tolist()
     for index, window in enumerate(windows):
-        core, within = (tuple(map(slice, *x[:, index].tolist())) for x in (cores, cores - places))
-        codes[within[0], index, within[1]] = window.taught[core]
-        source = core if tile else ()
-        place = (places[index] - cores[0, index] if tile else places[index]).tolist()
+        corner, start, stop, first, last = bounds[index]
+        core = tuple(map(slice, start, stop))
+        rows, columns = map(slice, first, last)
+        codes[rows, index, columns] = window.taught[core]
+        source, place = (core, [-n for n in first]) if tile else ((), corner)
         pixels.append(square(window.image[source], place, side))
         if window.depth_features is not None:
             maps = np.moveaxis(window.depth_features, 0, 2)
